@@ -1,0 +1,35 @@
+project(
+  'hutch', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes',
+    '-Wno-format-nonliteral', '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections',
+  ),
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+
+source_root = include_directories('src')
+jansson = dependency('jansson', version: '>=2.13')
+sodium = dependency('libsodium')
+
+# Each folder lists its own sources, and may use only the folders above it.
+layers = []
+foreach layer : ['base', 'schema', 'host']
+  subdir('src' / layer)
+  layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium])
+endforeach
+core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium])

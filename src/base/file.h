@@ -1,0 +1,18 @@
+/* Whole files and folders of the host, read into an arena. */
+#pragma once
+
+#include "base/text.h"
+
+/* Both refuse more than `limit` bytes. The result has a NUL after it. "-" is standard input. */
+bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes *content,
+               struct error *error);
+bool file_read_fd(struct arena *arena, int fd, size_t limit, struct bytes *content,
+                  struct error *error);
+
+/* Adds the names in an open folder to `names`. Sets errno. */
+bool folder_list(struct arena *arena, int folder, struct strings *names);
+/* As `mkdir -p`. Sets errno. */
+bool folder_make(const char *path, unsigned mode);
+
+/* Closes `fd` when the arena is freed, and returns it. */
+int arena_keep_fd(struct arena *arena, int fd);

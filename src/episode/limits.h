@@ -1,0 +1,42 @@
+/* Holds a cell to its envelope's cpu, memory and processes, and measures what it drew: by cgroup
+ * where this user can make one, and otherwise by a watchdog. Runs in the supervisor. */
+#pragma once
+
+#include "cell/recipe.h"
+#include "schema/envelope.h"
+#include "schema/evidence.h"
+
+struct limits;
+
+/* What the watchdog needs to see and signal a built cell. Both outlive the limits. */
+struct limited_cell {
+    int proc;  /* the cell's own /proc, where its init is 1 */
+    int store; /* the tmpfs that holds all that it writes */
+};
+
+struct draw {
+    int64_t cpu_time_us, peak_memory_bytes;
+};
+
+/* Makes the limits before any process is under them, and says in `entry` how init gets under them.
+ * `processes` counts the candidate's alone. The descriptors in `entry` belong to the limits. */
+bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
+                   bool require_cgroup, struct limits **limits, struct cell_limits *entry,
+                   struct error *error);
+/* After the cell is built and before its first command. */
+bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error);
+
+/* Call at least every limits_period_us(), and once more after the last process has died. Returns
+ * false, with the outcome, once the cell has passed a limit. */
+bool limits_hold(struct limits *limits, enum outcome *outcome);
+int64_t limits_period_us(const struct limits *limits);
+
+/* So far; after the last process has died, in all. */
+struct draw limits_draw(struct limits *limits);
+/* "cgroup" or "watchdog" */
+const char *limits_by(const struct limits *limits);
+
+/* After init has been reaped. Takes NULL. */
+bool limits_destroy(struct limits *limits, struct error *error);
+/* Removes the empty cgroups that killed supervisors left beside these. */
+void limits_sweep(struct limits *limits);

@@ -1,0 +1,43 @@
+/* What a task's names turned out to mean on this host. host/ fills this in; control/ derives the
+ * manifest from it without looking at anything else. A "real" path is absolute, UTF-8, and had no
+ * symbolic link in it when it was resolved. */
+#pragma once
+
+#include "schema/task.h"
+
+/* A symbolic link on the way to a real path. The cell gets the same one. */
+struct link {
+    const char *path;   /* its folder is real */
+    const char *target; /* as readlink gave it */
+};
+struct links LIST(struct link);
+
+/* A toolchain from the catalogue, or a single program. */
+struct resolved_tool {
+    const char *name;    /* as it stands in the manifest: "python", "jq", "/opt/x/bin/x" */
+    const char *program; /* its main program, by the name that the cell runs it under, or NULL */
+    bool asked_for;      /* named in the task's `tools`, rather than needed by its command */
+    struct strings read; /* real files and folders */
+    struct links links;
+    struct strings search_path; /* folders for PATH */
+    struct variables env;       /* what it needs beyond PATH, HOME and LANG */
+    struct strings devices;     /* harmless ones beyond null, zero, full, random and urandom */
+    struct strings needs;       /* NEED_ names */
+};
+struct resolved_tools LIST(struct resolved_tool);
+
+#define NEED_TRACE "trace"       /* ptrace among the cell's own processes: sanitizers, debuggers */
+#define NEED_TERMINAL "terminal" /* a private /dev/pts */
+#define NEED_MACHINE "machine"   /* /proc/meminfo and its kin, describing the envelope */
+
+struct resolved {
+    const char *workspace; /* real, or NULL */
+    struct strings read, write, devices;
+    struct links links;
+    struct resolved_tools tools; /* the command's own come first */
+    const char *program;         /* what to execute in the cell: absolute, with its links kept */
+    const char *program_file;    /* the real file behind it; for one that `files` or `patch` will
+                                    bring, the same as `program` */
+    const char *home;            /* real, or NULL */
+    struct strings protected;    /* both as written and real */
+};
