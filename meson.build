@@ -28,7 +28,7 @@ sodium = dependency('libsodium')
 
 # Each folder lists its own sources, and may use only the folders above it.
 layers = []
-foreach layer : ['base', 'schema', 'host']
+foreach layer : ['base', 'schema', 'host', 'episode']
   subdir('src' / layer)
   layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium])
 endforeach

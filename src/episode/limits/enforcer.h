@@ -1,0 +1,41 @@
+/* What the three enforcers of limits have in common. Each starts its own state with a `struct
+ * limits`, and is tried in turn by limits_create(). */
+#pragma once
+
+#include "episode/limits.h"
+
+struct enforcer {
+    const char *name;
+    bool (*attach)(struct limits *, struct limited_cell, struct error *); /* or NULL */
+    bool (*hold)(struct limits *, enum outcome *);
+    struct draw (*draw)(struct limits *);
+};
+
+struct cgroups LIST(struct cgroup *);
+
+struct limits {
+    const struct enforcer *enforcer;
+    struct envelope envelope;
+    int64_t period_us;
+    struct cgroups cgroups; /* those made for this cell */
+};
+
+struct limits_order {
+    struct arena *arena;
+    const char *episode;
+    const struct envelope *envelope;
+    struct cell_limits *entry;
+};
+
+/* Each fails with ERROR_UNAVAILABLE, and leaves nothing, if this host or user cannot have it. */
+struct cgroup_view;
+bool cgroup_v1_create(const struct limits_order *order, const struct cgroup_view *view,
+                      struct limits **limits, struct error *error);
+bool cgroup_v2_create(const struct limits_order *order, const struct cgroup_view *view,
+                      struct limits **limits, struct error *error);
+
+static inline bool limit_passed(enum outcome *outcome, enum outcome which)
+{
+    *outcome = which;
+    return false;
+}
