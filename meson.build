@@ -25,11 +25,13 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
 source_root = include_directories('src')
 jansson = dependency('jansson', version: '>=2.13')
 sodium = dependency('libsodium')
+# Linked in, since loading one more library would slow every launch, with a policy or without.
+pcre2 = dependency('libpcre2-8', static: true)
 
 # Each folder lists its own sources, and may use only the folders above it.
 layers = []
-foreach layer : ['base', 'schema', 'host', 'episode']
+foreach layer : ['base', 'schema', 'control', 'host', 'episode']
   subdir('src' / layer)
-  layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium])
+  layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 endforeach
-core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium])
+core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])

@@ -1,0 +1,5 @@
+sources = files(
+  'match.c',
+  'policy.c',
+  'provenance.c',
+)

@@ -1,0 +1,20 @@
+/* A schema's `pattern`: PCRE2, with a bound on the work that a hostile string can cause. */
+#pragma once
+
+#include <stdint.h>
+
+#include "schema/json.h"
+
+struct pattern {
+    struct bytes text; /* absent if there is no pattern */
+    struct pcre2_real_code_8 *code;
+};
+
+enum search { SEARCH_NOT_FOUND, SEARCH_FOUND, SEARCH_GAVE_UP };
+
+field_reader read_pattern; /* struct pattern */
+
+/* Looks for the pattern anywhere in `subject`. Each step is taken from `*steps_left`, to which the
+ * subject first adds an allowance in proportion to its length. */
+enum search pattern_search(const struct pattern *pattern, struct bytes subject,
+                           int64_t *steps_left);
