@@ -1,5 +1,6 @@
 sources = files(
   'constraint.c',
+  'destination.c',
   'json.c',
   'label.c',
   'pattern.c',
