@@ -3,4 +3,5 @@ sources = files(
   'limits/cgroup.c',
   'limits/cgroup_v1.c',
   'limits/locate.c',
+  'reads.c',
 )

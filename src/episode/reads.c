@@ -1,0 +1,240 @@
+#include "episode/reads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/inotify.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+
+/* Renaming, linking or changing a file makes the overlay copy it, and the copy may be reached
+ * through an inode that nobody watches. So each counts as a read, as does moving its folder. */
+enum {
+    FILE_EVENTS = IN_OPEN | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF,
+    FOLDER_EVENTS = IN_MOVE_SELF | IN_DELETE_SELF,
+    SPARE_DESCRIPTORS = 256, /* that pins leave for everything else */
+};
+
+static void close_all(void *context)
+{
+    struct reads *reads = context;
+    fd_close(&reads->fd);
+    list_each (watch, &reads->watches)
+        fd_close(&watch->pin);
+}
+
+struct reads *reads_new(struct arena *arena)
+{
+    struct reads *reads = arena_new(arena, struct reads);
+    *reads = (struct reads){.arena = arena, .fd = -1, .label = label_public()};
+    return reads;
+}
+
+/* Call once the list of watches has stopped moving: an arena frees its newest things first. */
+static void close_with_arena(struct reads *reads)
+{
+    arena_defer(reads->arena, close_all, reads);
+}
+
+static void raise_label(struct arena *arena, struct label *label, const struct label *other)
+{
+    if (!label_includes(label, other))
+        *label = label_join(arena, label, other);
+}
+
+void reads_join(struct reads *reads, const struct label *label)
+{
+    raise_label(reads->arena, &reads->label, label);
+}
+
+void reads_count(struct reads *reads, const struct labelled_path *file)
+{
+    reads_join(reads, &file->label);
+    list_push(reads->arena, &reads->files, *file);
+}
+
+static void count_as_read(struct reads *reads, struct watch *watch)
+{
+    if (watch->state == WATCH_OVER)
+        return;
+    watch->state = WATCH_OVER;
+    reads_join(reads, &watch->label);
+    list_each (file, &watch->files)
+        list_push(reads->arena, &reads->files, *file);
+    fd_close(&watch->pin);
+    inotify_rm_watch(reads->fd, (int)(watch - reads->watches.items) + 1);
+}
+
+static void count_all_as_read(struct reads *reads)
+{
+    list_each (watch, &reads->watches)
+        count_as_read(reads, watch);
+}
+
+/* A new link and a deletion both show as IN_ATTRIB. Only a deletion, which reads nothing, goes on
+ * to IN_DELETE_SELF, and only once the pin is gone. */
+static void take_event(struct reads *reads, const struct inotify_event *event)
+{
+    if (event->wd < 1 || (size_t)event->wd > reads->watches.count) {
+        count_all_as_read(reads); /* the queue overflowed */
+        return;
+    }
+    struct watch *watch = &reads->watches.items[event->wd - 1];
+    if (watch->state == WATCH_OVER)
+        return;
+    if (event->mask == IN_ATTRIB) {
+        watch->state = WATCH_TOUCHED;
+        reads->any_touched = true;
+        fd_close(&watch->pin);
+    } else if (event->mask & IN_DELETE_SELF ||
+               (event->mask & IN_UNMOUNT && watch->state == WATCH_QUIET)) {
+        watch->state = WATCH_OVER;
+    } else {
+        count_as_read(reads, watch);
+    }
+}
+
+void reads_drain(void *context)
+{
+    struct reads *reads = context;
+    if (reads->fd < 0)
+        return;
+    _Alignas(struct inotify_event) char events[4096];
+    ssize_t size;
+    while ((size = read(reads->fd, events, sizeof events)) > 0) {
+        for (const char *at = events; at < events + size;) {
+            const struct inotify_event *event = (const void *)at;
+            take_event(reads, event);
+            at += sizeof *event + event->len;
+        }
+    }
+    if (errno != EAGAIN)
+        count_all_as_read(reads);
+}
+
+const struct label *reads_label(struct reads *reads)
+{
+    reads_drain(reads);
+    if (reads->any_touched)
+        list_each (watch, &reads->watches)
+            if (watch->state == WATCH_TOUCHED)
+                count_as_read(reads, watch);
+    reads->any_touched = false;
+    return &reads->label;
+}
+
+/* The watch on what `name` reaches, which is the same for every name of one inode, or NULL. */
+static struct watch *add_watch(struct reads *reads, const char *name, uint32_t events)
+{
+    int number = inotify_add_watch(reads->fd, name, events);
+    if (number > 0 && (size_t)number == reads->watches.count + 1)
+        list_push(reads->arena, &reads->watches,
+                  (struct watch){name, events, .pin = -1, .label = label_public()});
+    if (number < 1 || (size_t)number > reads->watches.count)
+        return NULL;
+    return &reads->watches.items[number - 1];
+}
+
+static bool watch_for(struct reads *reads, const char *name, uint32_t events,
+                      const struct labelled_path *file, int *pin)
+{
+    struct watch *watch = add_watch(reads, name, events);
+    if (!watch)
+        return false;
+    raise_label(reads->arena, &watch->label, &file->label);
+    list_push(reads->arena, &watch->files, *file);
+    if (pin && watch->pin < 0)
+        watch->pin = fd_take(pin);
+    return true;
+}
+
+/* The highest descriptor that a pin may have. */
+static int make_room_for_pins(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return 0;
+    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+    if (setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        limit = raised;
+    return (int)(limit.rlim_cur < INT32_MAX ? limit.rlim_cur : INT32_MAX) - SPARE_DESCRIPTORS;
+}
+
+/* A writable overlay may give a file a new inode once its name has left the cache, which a
+ * candidate can bring about. An open descriptor keeps the name there. */
+static bool watch_writable(struct reads *reads, int root, const struct labelled_path *file,
+                           const char *grant, int highest_pin)
+{
+    SCOPED_FD pin = fd_open(root, file->path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    if (pin < 0 || pin > highest_pin)
+        return false;
+    const char *name = text_format(reads->arena, "%s", fd_name(pin).text);
+    if (!watch_for(reads, name, FILE_EVENTS, file, &pin))
+        return false;
+    for (const char *folder = path_parent(reads->arena, file->path); strlen(folder) > strlen(grant);
+         folder = path_parent(reads->arena, folder)) {
+        name = text_format(reads->arena, "%s%s", fd_name(root).text, folder);
+        if (!watch_for(reads, name, FOLDER_EVENTS, file, NULL))
+            return false;
+    }
+    return true;
+}
+
+void reads_watch(struct reads *reads, int root, const struct labelled_paths *files,
+                 const struct strings *writable)
+{
+    if (!files->count)
+        return;
+    int highest_pin = make_room_for_pins();
+    reads->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    list_each (file, files) {
+        const char *grant = paths_covering(writable, file->path);
+        const char *name = text_format(reads->arena, "%s%s", fd_name(root).text, file->path);
+        if (!(grant ? watch_writable(reads, root, file, grant, highest_pin)
+                    : watch_for(reads, name, FILE_EVENTS, file, NULL)))
+            reads_count(reads, file);
+    }
+    close_with_arena(reads);
+}
+
+json_t *reads_make_twin(struct reads *reads, int *fd)
+{
+    SCOPED_ARENA(scratch);
+    struct reads *twin = reads_new(scratch);
+    twin->label = *reads_label(reads);
+    if (reads->watches.count)
+        twin->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    list_each (watch, &reads->watches) {
+        if (watch->state == WATCH_OVER)
+            continue;
+        struct watch *copy = add_watch(twin, watch->name, watch->events);
+        raise_label(scratch, copy ? &copy->label : &twin->label, &watch->label);
+    }
+    json_t *watches = json_array();
+    list_each (watch, &twin->watches)
+        json_array_append_new(watches, joined_label_to_json(&watch->label));
+    *fd = twin->fd;
+    return json_pack("{so so}", "label", joined_label_to_json(&twin->label), "watches", watches);
+}
+
+bool reads_adopt_twin(const struct document *document, json_t *twin, int fd, struct reads **reads,
+                      struct error *error)
+{
+    *reads = reads_new(document->arena);
+    (*reads)->fd = fd;
+    bool whole =
+        read_joined_label(document, json_object_get(twin, "label"), &(*reads)->label, error);
+    json_t *labels = json_object_get(twin, "watches");
+    for (size_t i = 0; whole && i < json_array_size(labels); i++) {
+        struct watch watch = {.pin = -1};
+        whole = read_joined_label(document, json_array_get(labels, i), &watch.label, error);
+        list_push(document->arena, &(*reads)->watches, watch);
+    }
+    close_with_arena(*reads);
+    if (fd < 0)
+        count_all_as_read(*reads);
+    return whole;
+}

@@ -1,0 +1,54 @@
+/* The cell's label, which rises when a labelled file is really read.
+ *
+ * Each labelled file has an inotify watch on the cell's own overlay inode, so other cells and the
+ * host are not heard. The kernel queues the event before `open` returns. Whoever guards a sink
+ * therefore takes the bytes first, then calls reads_label(), then decides: bytes that depend on a
+ * labelled file cannot exist before the event does. That holds only for a queue that nobody else
+ * drains, so the broker gets a twin. What cannot be watched counts as read. */
+#pragma once
+
+#include <stdint.h>
+
+#include "control/provenance.h"
+
+enum watch_state { WATCH_QUIET, WATCH_TOUCHED, WATCH_OVER };
+
+struct watch {
+    const char *name; /* what reaches the inode from this process */
+    uint32_t events;
+    int pin; /* keeps the overlay from forgetting the inode, or -1 */
+    enum watch_state state;
+    struct label label;
+    struct labelled_paths files; /* what counts as read when it fires */
+};
+
+struct reads {
+    struct arena *arena;
+    int fd;                            /* inotify, or -1 while nothing is watched */
+    struct LIST(struct watch) watches; /* by watch descriptor, from 1 */
+    bool any_touched;
+    struct label label;          /* read it through reads_label() */
+    struct labelled_paths files; /* those read so far, perhaps with repeats */
+};
+
+/* Public, and watching nothing. It costs no system call, and ends with the arena. */
+struct reads *reads_new(struct arena *arena);
+/* Watches `files`, which are named by their paths under `root`, the cell's root folder.
+ * `writable` are the grants in which the cell can rename and link. */
+void reads_watch(struct reads *reads, int root, const struct labelled_paths *files,
+                 const struct strings *writable);
+
+/* The label as of now. It never falls, and the pointer stays good. */
+const struct label *reads_label(struct reads *reads);
+/* For labelled data that reaches the cell by another way, such as a tool's result. */
+void reads_join(struct reads *reads, const struct label *label);
+void reads_count(struct reads *reads, const struct labelled_path *file);
+/* A loop_handler for `fd`. It keeps the queue from overflowing, which counts every file as read. */
+void reads_drain(void *reads);
+
+/* A twin for another process, which starts from the present label. Make it while no command runs.
+ * `*fd` is the caller's to send and close, and -1 if nothing is watched. */
+json_t *reads_make_twin(struct reads *reads, int *fd);
+/* In that process: lives in the document's arena, and owns `fd`. It keeps no `files`. */
+bool reads_adopt_twin(const struct document *document, json_t *twin, int fd, struct reads **reads,
+                      struct error *error);
