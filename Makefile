@@ -1,0 +1,69 @@
+# A front for Meson, which does the building.
+PREFIX ?= /usr/local
+VENV := .venv/bin
+PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4
+C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
+# Unit tests are built wherever cmocka is installed.
+CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
+
+.PHONY: all setup demo test test-unprivileged test-sanitizers bench install clean
+.PHONY: lint lint-format lint-tidy lint-ruff lint-mypy
+
+all:
+	@test -f build/build.ninja || meson setup build
+	@ninja -C build
+
+# Installs what the tests need, and builds. A build from before that lacks the unit tests.
+setup:
+	@scripts/setup build test
+	@test -n "$(CMOCKA)" || test ! -f build/build.ninja || meson setup --reconfigure build
+	@$(MAKE) --no-print-directory all
+
+demo:
+	@scripts/setup build
+	@$(MAKE) --no-print-directory all
+	build/hutch run --task examples/fix-median/task.json --show
+
+test: setup
+	meson test -C build --print-errorlogs
+	$(VENV)/python -m pytest $(PYTEST_ARGS)
+
+test-unprivileged: setup
+	scripts/unprivileged $(VENV)/python -m pytest -p no:cacheprovider $(PYTEST_ARGS)
+
+test-sanitizers: setup
+	@test -f build-sanitizers/build.ninja || meson setup build-sanitizers \
+		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
+	meson test -C build-sanitizers --print-errorlogs
+
+# `make bench MEASURES="startup output"` takes only those.
+bench: setup
+	@scripts/setup bench
+	$(VENV)/python -m bench $(MEASURES)
+
+lint: lint-format lint-tidy lint-ruff lint-mypy
+
+lint-format lint-tidy lint-ruff lint-mypy: lint-setup
+.PHONY: lint-setup
+lint-setup: setup
+	@scripts/setup lint
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-tidy:
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $$(nproc) -n 4 clang-tidy -p build --quiet
+
+lint-ruff:
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+
+lint-mypy:
+	$(VENV)/mypy
+
+install: all
+	meson configure build --prefix "$(PREFIX)"
+	DESTDIR="$(DESTDIR)" meson install -C build
+
+clean:
+	rm -rf build build-sanitizers

@@ -1,0 +1,44 @@
+"""A test that takes `hutch` or `decoy` runs twice, as root and unprivileged, each time in a fresh
+decoy host. One marked `one_user` runs once."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support.hutch")
+
+from support.decoy import Decoy  # noqa: E402
+from support.hutch import Hutch  # noqa: E402
+
+IS_ROOT = os.getuid() == 0
+
+
+def pytest_generate_tests(metafunc):
+    if "user" not in metafunc.fixturenames:
+        return
+    users = ["root", "unprivileged"] if IS_ROOT else ["unprivileged"]
+    once = metafunc.definition.get_closest_marker("one_user")
+    metafunc.parametrize("user", users[:1] if once else users)
+
+
+def pytest_report_header():
+    return (
+        "users: root and unprivileged" if IS_ROOT else "users: unprivileged (run as root for both)"
+    )
+
+
+@pytest.fixture
+def exposed():
+    """Hidden paths of the machine that the decoy shows. A module overrides this to add some."""
+    return []
+
+
+@pytest.fixture
+def decoy(user, exposed):
+    with Decoy(root=user == "root", expose=exposed) as host:
+        yield host
+
+
+@pytest.fixture
+def hutch(decoy):
+    return Hutch(decoy)

@@ -1,0 +1,11 @@
+# Each name is a file, test_NAME.c.
+unit_tests = [
+  'io',
+  'json',
+  'path',
+  'text',
+]
+
+foreach name : unit_tests
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [core, cmocka]))
+endforeach
