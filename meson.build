@@ -35,3 +35,5 @@ foreach layer : ['base', 'schema', 'control', 'host', 'episode']
   layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 endforeach
 core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
+
+subdir('tests')
