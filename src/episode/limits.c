@@ -1,15 +1,49 @@
 /* Chooses what enforces a cell's limits, and passes each call on to it. */
 #include "episode/limits.h"
 
-#include "episode/limits/cgroup.h"
+#include "episode/limits/delegation.h"
+
+/* A controller belongs to one version at a time, and a hybrid host keeps memory on v1. */
+static bool is_on_v1(struct arena *arena, const struct cgroup_view *view)
+{
+    return cgroup_locate(arena, view, "memory", &(struct cgroup_place){0});
+}
+
+static bool create_cgroup(const struct limits_order *order, struct limits **limits,
+                          struct error *error)
+{
+    struct cgroup_view view;
+    if (!cgroup_view_read(order->arena, &view, error))
+        return false;
+    return is_on_v1(order->arena, &view) ? cgroup_v1_create(order, &view, limits, error)
+                                         : cgroup_v2_create(order, &view, limits, error);
+}
+
+void limits_prepare(void)
+{
+    SCOPED_ARENA(scratch);
+    struct cgroup_view view;
+    struct error ignored; /* limits_create() meets the same cause, and answers for it */
+    const char *folder;
+    if (cgroup_view_read(scratch, &view, &ignored) && !is_on_v1(scratch, &view))
+        delegation_obtain(scratch, &view, &folder, &ignored);
+}
 
 bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
                    bool require_cgroup, struct limits **limits, struct cell_limits *entry,
                    struct error *error)
 {
     const struct limits_order order = {arena, episode, envelope, entry};
-    struct cgroup_view view;
-    return cgroup_view_read(arena, &view, error) && cgroup_v1_create(&order, &view, limits, error);
+    if (create_cgroup(&order, limits, error))
+        return true;
+    if (error->kind != ERROR_UNAVAILABLE)
+        return false;
+    if (require_cgroup)
+        return fail_within(error, "the config sets require_cgroup, and no cgroup can be made "
+                                  "(`hutch doctor` gives the cure)");
+    *limits = watchdog_create(&order);
+    (*limits)->detail = text_format(arena, "%s", error->message);
+    return true;
 }
 
 bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error)
@@ -35,6 +69,11 @@ struct draw limits_draw(struct limits *limits)
 const char *limits_by(const struct limits *limits)
 {
     return limits->enforcer->name;
+}
+
+const char *limits_detail(const struct limits *limits)
+{
+    return limits->detail;
 }
 
 bool limits_destroy(struct limits *limits, struct error *error)

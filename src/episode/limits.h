@@ -18,6 +18,10 @@ struct draw {
     int64_t cpu_time_us, peak_memory_bytes;
 };
 
+/* Optional, before starting many supervisors: does once what each would otherwise do for itself,
+ * which may be to ask systemd for a cgroup. */
+void limits_prepare(void);
+
 /* Makes the limits before any process is under them, and says in `entry` how init gets under them.
  * `processes` counts the candidate's alone. The descriptors in `entry` belong to the limits. */
 bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
@@ -26,8 +30,9 @@ bool limits_create(struct arena *arena, const char *episode, const struct envelo
 /* After the cell is built and before its first command. */
 bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error);
 
-/* Call at least every limits_period_us(), and once more after the last process has died. Returns
- * false, with the outcome, once the cell has passed a limit. */
+/* Call at least every limits_period_us(), which may change with each call; when a command exits,
+ * before the rest are killed; and once more after the last process has died. Returns false, with
+ * the outcome, once the cell has passed a limit. */
 bool limits_hold(struct limits *limits, enum outcome *outcome);
 int64_t limits_period_us(const struct limits *limits);
 
@@ -35,6 +40,8 @@ int64_t limits_period_us(const struct limits *limits);
 struct draw limits_draw(struct limits *limits);
 /* "cgroup" or "watchdog" */
 const char *limits_by(const struct limits *limits);
+/* For people: where the cgroup is, or why there is none. */
+const char *limits_detail(const struct limits *limits);
 
 /* After init has been reaped. Takes NULL. */
 bool limits_destroy(struct limits *limits, struct error *error);

@@ -90,6 +90,7 @@ bool cgroup_v1_create(const struct limits_order *order, const struct cgroup_view
         cgroups_remove(&v1->limits.cgroups, &(struct error){0});
         return false;
     }
+    v1->limits.detail = text_format(order->arena, "v1, under %s", v1->of[MEMORY]->parent_path);
     *limits = &v1->limits;
     return true;
 }

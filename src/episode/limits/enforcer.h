@@ -18,6 +18,7 @@ struct limits {
     struct envelope envelope;
     int64_t period_us;
     struct cgroups cgroups; /* those made for this cell */
+    const char *detail;
 };
 
 struct limits_order {
@@ -33,6 +34,7 @@ bool cgroup_v1_create(const struct limits_order *order, const struct cgroup_view
                       struct limits **limits, struct error *error);
 bool cgroup_v2_create(const struct limits_order *order, const struct cgroup_view *view,
                       struct limits **limits, struct error *error);
+struct limits *watchdog_create(const struct limits_order *order);
 
 static inline bool limit_passed(enum outcome *outcome, enum outcome which)
 {

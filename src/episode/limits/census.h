@@ -1,0 +1,34 @@
+/* The processes of a cell, as its own /proc shows them. A candidate chooses its process names and
+ * can change anything between two reads, so a process that cannot be read is simply left out. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+enum { INIT_PID = 1 };
+
+struct process {
+    int pid;
+    char state;
+    bool forked_without_exec;
+    int64_t threads, minor_faults;
+    int64_t started_us; /* on CLOCK_BOOTTIME */
+    int64_t own_cpu_us, reaped_cpu_us;
+    int64_t resident_bytes;
+};
+
+struct census LIST(struct process); /* in order of pid */
+
+/* Replaces what `census` held, and keeps its storage. Sets errno. */
+bool census_take(struct arena *arena, int proc, struct census *census);
+/* The same process in another census, or NULL. */
+const struct process *census_find(const struct census *census, const struct process *process);
+/* Reads the text of /proc/PID/stat. Pure. */
+bool process_parse(const char *stat, struct process *process);
+
+struct process_path {
+    char text[48];
+};
+/* "PID/file", from the cell's /proc. */
+struct process_path process_path(int pid, const char *file);

@@ -1,0 +1,150 @@
+/* Limits where no cgroup can be made. The kernel still bounds the number of processes, by
+ * RLIMIT_NPROC. Memory and CPU time are sampled from the cell's /proc, so a cell can overshoot
+ * between two looks; docs/limits.md says by how much, and what the watchdog cannot see. */
+#include <sys/resource.h>
+
+#include "base/loop.h"
+#include "episode/limits/enforcer.h"
+#include "episode/limits/footprint.h"
+#include "episode/limits/numbers.h"
+#include "episode/limits/throttle.h"
+
+enum {
+    MAX_PERIOD_US = 50000,
+    PERIOD_PER_COST = 4,      /* looking should take no more than a fifth of a core */
+    MEASURE_EVERY_US = 250000 /* for the peak alone */
+};
+
+struct watchdog {
+    struct limits limits;
+    struct arena *arena;
+    bool attached;
+    struct footprint_source source;
+    struct throttle throttle;
+    struct census census, previous;
+    int64_t seen_cpu_us;    /* what each process had used when it was last seen, summed */
+    int64_t earlier_cpu_us; /* of the supervisor's children, before this cell */
+    int64_t measured_us;
+    struct draw draw;
+    bool passed;
+    enum outcome outcome;
+};
+
+static int64_t reaped_cpu_us(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
+           usage.ru_stime.tv_usec;
+}
+
+static bool attach(struct limits *limits, struct limited_cell cell, struct error *error)
+{
+    struct watchdog *watchdog = (struct watchdog *)limits;
+    if (cell.proc < 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot enforce limits: this user has no cgroup, and the watchdog needs a "
+                    "/proc in the cell (`hutch doctor` gives the cure for each)");
+    throttle_start(&watchdog->throttle, cell.proc, limits->envelope.cpu);
+    watchdog->attached = footprint_source_open(cell, &watchdog->source, error);
+    return watchdog->attached;
+}
+
+/* Two sums, each of which can only fall short: one misses processes that lived between two looks,
+ * and the other those that no parent waited for. */
+static void count_cpu_time(struct watchdog *watchdog)
+{
+    int64_t with_reaped = 0;
+    list_each (process, &watchdog->census) {
+        const struct process *before = census_find(&watchdog->previous, process);
+        watchdog->seen_cpu_us += larger(process->own_cpu_us - (before ? before->own_cpu_us : 0), 0);
+        with_reaped += process->own_cpu_us + process->reaped_cpu_us;
+    }
+    watchdog->draw.cpu_time_us =
+        larger(watchdog->draw.cpu_time_us, larger(watchdog->seen_cpu_us, with_reaped));
+}
+
+static int64_t count_tasks(const struct census *census)
+{
+    int64_t tasks = 0;
+    list_each (process, census)
+        tasks += process->pid == INIT_PID ? 0 : larger(process->threads, 1);
+    return tasks;
+}
+
+/* A share grows when another sharer exits, so a measure that is taken while processes come and go
+ * can count a page twice. A verdict needs two in a row. */
+static int64_t measure_twice_if_over(struct watchdog *watchdog)
+{
+    int64_t bytes = footprint_measure(&watchdog->source, &watchdog->census);
+    if (bytes > watchdog->limits.envelope.memory)
+        bytes = smaller(bytes, footprint_measure(&watchdog->source, &watchdog->census));
+    watchdog->measured_us = monotonic_us();
+    return bytes;
+}
+
+static int64_t memory_in_use(struct watchdog *watchdog)
+{
+    struct footprint_bounds bounds = footprint_estimate(&watchdog->source, &watchdog->census);
+    int64_t limit = watchdog->limits.envelope.memory;
+    bool may_be_over = bounds.most > limit;
+    bool may_be_peak = bounds.most > larger(bounds.least, watchdog->draw.peak_memory_bytes) &&
+                       monotonic_us() - watchdog->measured_us > MEASURE_EVERY_US;
+    if (bounds.least > limit || !(may_be_over || may_be_peak))
+        return bounds.least;
+    return larger(bounds.least, measure_twice_if_over(watchdog));
+}
+
+static bool look(struct watchdog *watchdog, enum outcome *outcome)
+{
+    struct census storage = watchdog->previous;
+    watchdog->previous = watchdog->census;
+    watchdog->census = storage;
+    if (!census_take(watchdog->arena, watchdog->source.cell.proc, &watchdog->census))
+        return limit_passed(outcome, OUTCOME_CANCELLED);
+    count_cpu_time(watchdog);
+    if (count_tasks(&watchdog->census) > watchdog->limits.envelope.processes)
+        return limit_passed(outcome, OUTCOME_PROCESSES);
+    int64_t memory = memory_in_use(watchdog);
+    watchdog->draw.peak_memory_bytes = larger(watchdog->draw.peak_memory_bytes, memory);
+    if (memory > watchdog->limits.envelope.memory)
+        return limit_passed(outcome, OUTCOME_MEMORY);
+    throttle_update(&watchdog->throttle, watchdog->draw.cpu_time_us);
+    return true;
+}
+
+static bool hold(struct limits *limits, enum outcome *outcome)
+{
+    struct watchdog *watchdog = (struct watchdog *)limits;
+    if (watchdog->attached && !watchdog->passed) {
+        int64_t start = monotonic_us();
+        watchdog->passed = !look(watchdog, &watchdog->outcome);
+        int64_t period = (monotonic_us() - start) * PERIOD_PER_COST;
+        limits->period_us = smaller(larger(period, THROTTLE_POLL_US), MAX_PERIOD_US);
+    }
+    return !watchdog->passed || limit_passed(outcome, watchdog->outcome);
+}
+
+/* Once init is reaped, the kernel's own totals cover a run that was too short to be seen. */
+static struct draw draw(struct limits *limits)
+{
+    const struct watchdog *watchdog = (struct watchdog *)limits;
+    struct draw draw = watchdog->draw;
+    struct rusage usage;
+    draw.cpu_time_us = larger(draw.cpu_time_us, reaped_cpu_us() - watchdog->earlier_cpu_us);
+    if (draw.peak_memory_bytes == 0 && getrusage(RUSAGE_CHILDREN, &usage) == 0)
+        draw.peak_memory_bytes = usage.ru_maxrss * 1024;
+    return draw;
+}
+
+struct limits *watchdog_create(const struct limits_order *order)
+{
+    static const struct enforcer enforcer = {"watchdog", attach, hold, draw};
+    struct watchdog *watchdog = arena_new(order->arena, struct watchdog);
+    watchdog->limits = (struct limits){&enforcer, *order->envelope, THROTTLE_POLL_US};
+    watchdog->arena = watchdog->throttle.arena = order->arena;
+    watchdog->earlier_cpu_us = reaped_cpu_us();
+    /* One for init, and one too many: a refused fork leaves no trace, but that process does. */
+    *order->entry = (struct cell_limits){.cgroup = -1, .max_tasks = order->envelope->processes + 2};
+    return &watchdog->limits;
+}
