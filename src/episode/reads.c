@@ -2,9 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
+#include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -13,10 +18,16 @@
 /* Renaming, linking or changing a file makes the overlay copy it, and the copy may be reached
  * through an inode that nobody watches. So each counts as a read, as does moving its folder. */
 enum {
-    FILE_EVENTS = IN_OPEN | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF,
-    FOLDER_EVENTS = IN_MOVE_SELF | IN_DELETE_SELF,
+    FILE_EVENTS = IN_OPEN | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF,
+    FOLDER_EVENTS = IN_MOVE_SELF,
+    LONGEST_TICK_US = 10000,
     SPARE_DESCRIPTORS = 256, /* that pins leave for everything else */
 };
+
+static int64_t microseconds(struct timespec time)
+{
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
 
 static void close_all(void *context)
 {
@@ -58,9 +69,9 @@ void reads_count(struct reads *reads, const struct labelled_path *file)
 
 static void count_as_read(struct reads *reads, struct watch *watch)
 {
-    if (watch->state == WATCH_OVER)
+    if (watch->over)
         return;
-    watch->state = WATCH_OVER;
+    watch->over = true;
     reads_join(reads, &watch->label);
     list_each (file, &watch->files)
         list_push(reads->arena, &reads->files, *file);
@@ -74,8 +85,20 @@ static void count_all_as_read(struct reads *reads)
         count_as_read(reads, watch);
 }
 
-/* A new link and a deletion both show as IN_ATTRIB. Only a deletion, which reads nothing, goes on
- * to IN_DELETE_SELF, and only once the pin is gone. */
+/* IN_ATTRIB may be a new link, or a deletion, which reads nothing. An overlay deletes without
+ * copying, so the pin still shows the original. Elsewhere every name of a file shares one inode,
+ * which stays watched. */
+static bool was_only_deleted(const struct watch *watch)
+{
+    struct stat status;
+    struct statfs system;
+    if (fstat(watch->pin, &status) != 0 || fstatfs(watch->pin, &system) != 0)
+        return false;
+    if (system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return status.st_nlink == 0;
+    return microseconds(status.st_ctim) == watch->changed_us;
+}
+
 static void take_event(struct reads *reads, const struct inotify_event *event)
 {
     if (event->wd < 1 || (size_t)event->wd > reads->watches.count) {
@@ -83,18 +106,10 @@ static void take_event(struct reads *reads, const struct inotify_event *event)
         return;
     }
     struct watch *watch = &reads->watches.items[event->wd - 1];
-    if (watch->state == WATCH_OVER)
-        return;
-    if (event->mask == IN_ATTRIB) {
-        watch->state = WATCH_TOUCHED;
-        reads->any_touched = true;
-        fd_close(&watch->pin);
-    } else if (event->mask & IN_DELETE_SELF ||
-               (event->mask & IN_UNMOUNT && watch->state == WATCH_QUIET)) {
-        watch->state = WATCH_OVER;
-    } else {
+    if (event->mask & IN_UNMOUNT)
+        watch->over = true;
+    else if (event->mask != IN_ATTRIB || !was_only_deleted(watch))
         count_as_read(reads, watch);
-    }
 }
 
 void reads_drain(void *context)
@@ -118,11 +133,6 @@ void reads_drain(void *context)
 const struct label *reads_label(struct reads *reads)
 {
     reads_drain(reads);
-    if (reads->any_touched)
-        list_each (watch, &reads->watches)
-            if (watch->state == WATCH_TOUCHED)
-                count_as_read(reads, watch);
-    reads->any_touched = false;
     return &reads->label;
 }
 
@@ -146,8 +156,11 @@ static bool watch_for(struct reads *reads, const char *name, uint32_t events,
         return false;
     raise_label(reads->arena, &watch->label, &file->label);
     list_push(reads->arena, &watch->files, *file);
-    if (pin && watch->pin < 0)
+    struct stat status;
+    if (pin && watch->pin < 0 && fstat(*pin, &status) == 0) {
         watch->pin = fd_take(pin);
+        watch->changed_us = microseconds(status.st_ctim);
+    }
     return true;
 }
 
@@ -183,6 +196,20 @@ static bool watch_writable(struct reads *reads, int root, const struct labelled_
     return true;
 }
 
+/* File times advance in ticks. A copy made within the tick in which its original last changed would
+ * pass for that original. */
+static void wait_for_a_later_tick(const struct reads *reads)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    list_each (watch, &reads->watches) {
+        if (llabs(watch->changed_us - microseconds(now)) < LONGEST_TICK_US) {
+            usleep(2 * LONGEST_TICK_US);
+            return;
+        }
+    }
+}
+
 void reads_watch(struct reads *reads, int root, const struct labelled_paths *files,
                  const struct strings *writable)
 {
@@ -197,6 +224,7 @@ void reads_watch(struct reads *reads, int root, const struct labelled_paths *fil
                     : watch_for(reads, name, FILE_EVENTS, file, NULL)))
             reads_count(reads, file);
     }
+    wait_for_a_later_tick(reads);
     close_with_arena(reads);
 }
 
@@ -208,7 +236,7 @@ json_t *reads_make_twin(struct reads *reads, int *fd)
     if (reads->watches.count)
         twin->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     list_each (watch, &reads->watches) {
-        if (watch->state == WATCH_OVER)
+        if (watch->over)
             continue;
         struct watch *copy = add_watch(twin, watch->name, watch->events);
         raise_label(scratch, copy ? &copy->label : &twin->label, &watch->label);

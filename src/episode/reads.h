@@ -11,13 +11,12 @@
 
 #include "control/provenance.h"
 
-enum watch_state { WATCH_QUIET, WATCH_TOUCHED, WATCH_OVER };
-
 struct watch {
     const char *name; /* what reaches the inode from this process */
     uint32_t events;
-    int pin; /* keeps the overlay from forgetting the inode, or -1 */
-    enum watch_state state;
+    int pin;            /* keeps the overlay from forgetting the inode, or -1 */
+    int64_t changed_us; /* the pinned file's ctime when the watch was set */
+    bool over;
     struct label label;
     struct labelled_paths files; /* what counts as read when it fires */
 };
@@ -26,9 +25,8 @@ struct reads {
     struct arena *arena;
     int fd;                            /* inotify, or -1 while nothing is watched */
     struct LIST(struct watch) watches; /* by watch descriptor, from 1 */
-    bool any_touched;
-    struct label label;          /* read it through reads_label() */
-    struct labelled_paths files; /* those read so far, perhaps with repeats */
+    struct label label;                /* read it through reads_label() */
+    struct labelled_paths files;       /* those read so far, perhaps with repeats */
 };
 
 /* Public, and watching nothing. It costs no system call, and ends with the arena. */
@@ -49,6 +47,7 @@ void reads_drain(void *reads);
 /* A twin for another process, which starts from the present label. Make it while no command runs.
  * `*fd` is the caller's to send and close, and -1 if nothing is watched. */
 json_t *reads_make_twin(struct reads *reads, int *fd);
-/* In that process: lives in the document's arena, and owns `fd`. It keeps no `files`. */
+/* In that process: lives in the document's arena, and owns `fd`. It keeps no `files`, and having
+ * no pins it takes the deletion of a labelled file for a read. */
 bool reads_adopt_twin(const struct document *document, json_t *twin, int fd, struct reads **reads,
                       struct error *error);
