@@ -194,7 +194,7 @@ class Decoy:
         script, plan = Path(__file__).with_name("keeper.py"), json.dumps(self._plan(exposed))
         with theirs:
             command = [sys.executable, "-IS", str(script), plan]
-            keeper = subprocess.Popen(command, stdin=theirs, env={}, cwd="/")
+            keeper = subprocess.Popen(command, stdin=theirs.fileno(), env={}, cwd="/")
         self._undo.callback(self._end_processes, keeper)
         self.pid = int(self._keeper.recv(16))
         self._keeper.send(b"build")
