@@ -2,6 +2,8 @@
 PREFIX ?= /usr/local
 VENV := .venv/bin
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4
+DEMO := build/hutch run --task examples/fix-median/task.json \
+	--patch examples/fix-median/candidate.patch
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 # Unit tests are built wherever cmocka is installed.
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
@@ -22,7 +24,8 @@ setup:
 demo:
 	@scripts/setup build
 	@$(MAKE) --no-print-directory all
-	build/hutch run --task examples/fix-median/task.json --show
+	$(DEMO) --show
+	$(DEMO)
 
 test: setup
 	meson test -C build --print-errorlogs

@@ -1,4 +1,5 @@
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('unit')
+  subdir('probe')
 endif
