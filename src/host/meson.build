@@ -1,3 +1,15 @@
 sources = files(
+  'toolchain/builtin.c',
+  'toolchain/catalogue.c',
+  'toolchain/elf.c',
+  'toolchain/libraries.c',
+  'toolchain/program.c',
+  'toolchain/python.c',
+  'toolchain/resolver.c',
+  'toolchain/script.c',
+  'toolchain/search.c',
+  'toolchain/toolchain.c',
+  'toolchain/versions.c',
+  'tools.c',
   'trace.c',
 )

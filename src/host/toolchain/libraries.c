@@ -1,0 +1,190 @@
+/* Finds a program's libraries in the order of ld.so(8). One that is missing is left for the loader
+ * to report, as it would outside a cell. */
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "host/toolchain/add.h"
+
+#define LOADER_CACHE "/etc/ld.so.cache"
+
+enum { MAX_LIBRARIES = 1024, MAX_RUN_PATH_FOLDERS = 64, LOADER_CACHE_MAX_SIZE = 16 << 20 };
+
+static const char *const default_folders[] = {
+    "/lib/" MULTIARCH, "/usr/lib/" MULTIARCH, "/lib64", "/usr/lib64", "/lib", "/usr/lib",
+};
+
+/* The program or one of its libraries. */
+struct object {
+    struct found file;
+    struct elf elf;
+    struct strings rpath; /* its own, then those of the objects that led to it */
+    bool steered;         /* it or one of those is hostile */
+};
+
+struct load {
+    struct resolver *resolver;
+    struct strings names; /* looked for so far */
+    struct LIST(struct object) objects;
+};
+
+static struct strings run_path_folders(struct arena *arena, const struct object *object,
+                                       const char *run_path)
+{
+    struct strings entries = text_split(arena, run_path ?: "", ":");
+    struct strings folders = {0};
+    list_each (entry, &entries) {
+        const char *rest = text_after(*entry, "$ORIGIN") ?: text_after(*entry, "${ORIGIN}");
+        const char *folder =
+            rest ? text_format(arena, "%s%s", path_parent(arena, object->file.real), rest) : *entry;
+        if (folder[0] == '/' && folders.count < MAX_RUN_PATH_FOLDERS)
+            list_push(arena, &folders, folder);
+    }
+    return folders;
+}
+
+static bool read_library(struct resolver *resolver, const struct object *user, const char *path,
+                         bool steered, struct object *library)
+{
+    struct image image;
+    if (path[0] != '/' || !look_at(resolver, path, &library->file))
+        return false;
+    if ((steered || library->file.steered) && !is_system_path(library->file.real) &&
+        !is_granted(resolver, library->file.real))
+        return false;
+    if (!look_inside(resolver, &library->file, &image))
+        return false;
+    bool is_elf = elf_read(resolver->arena, &image, &library->elf);
+    fd_close(&image.fd);
+    return is_elf && library->elf.machine == user->elf.machine;
+}
+
+static bool find_in(struct resolver *resolver, const struct object *user, struct strings folders,
+                    const char *name, bool steered, struct object *library)
+{
+    list_each (folder, &folders)
+        if (read_library(resolver, user, path_join(resolver->arena, *folder, name), steered,
+                         library))
+            return true;
+    return false;
+}
+
+static bool find_by_variable(struct resolver *resolver, const struct object *user, const char *name,
+                             struct object *library)
+{
+    const char *value = getenv("LD_LIBRARY_PATH");
+    if (!value ||
+        !find_in(resolver, user, text_split(resolver->arena, value, ":"), name, false, library))
+        return false;
+    grant_variable(resolver, "LD_LIBRARY_PATH", value);
+    return true;
+}
+
+static bool find_in_cache(struct resolver *resolver, const struct object *user, const char *name,
+                          struct object *library)
+{
+    struct error ignored; /* the loader does without its cache too */
+    if (!resolver->loader_cache.data &&
+        !file_read(resolver->arena, LOADER_CACHE, LOADER_CACHE_MAX_SIZE, &resolver->loader_cache,
+                   &ignored))
+        resolver->loader_cache = bytes_of("");
+    struct strings paths = loader_cache_find(resolver->arena, resolver->loader_cache, name);
+    list_each (path, &paths)
+        if (read_library(resolver, user, *path, false, library))
+            return true;
+    return false;
+}
+
+/* Clears `library->file.real` if there is none. */
+static bool find_library(struct resolver *resolver, const struct object *user, const char *name,
+                         struct object *library)
+{
+    struct strings defaults = {(const char **)default_folders, COUNT_OF(default_folders)};
+    struct strings runpath = run_path_folders(resolver->arena, user, user->elf.runpath);
+    if (strchr(name, '/')) {
+        if (read_library(resolver, user, name, user->steered, library))
+            return true;
+    } else if ((!user->elf.runpath &&
+                find_in(resolver, user, user->rpath, name, user->steered, library)) ||
+               find_by_variable(resolver, user, name, library) ||
+               find_in(resolver, user, runpath, name, user->steered, library)) {
+        return true;
+    } else if (!text_equal(name, "libc.so.6") && find_in_cache(resolver, user, name, library)) {
+        /* The C library is where its loader expects it, which spares most runs the cache. */
+        return strings_contain(&defaults, path_parent(resolver->arena, library->file.path)) ||
+               grant_matches(resolver, "/", LOADER_CACHE);
+    } else if (find_in(resolver, user, defaults, name, false, library)) {
+        return true;
+    }
+    library->file.real = NULL;
+    return true;
+}
+
+static void queue_object(struct load *load, struct object object, const struct object *user)
+{
+    struct arena *arena = load->resolver->arena;
+    object.steered = object.file.hostile || (user && user->steered);
+    object.rpath = run_path_folders(arena, &object, object.elf.runpath ? NULL : object.elf.rpath);
+    if (user && object.rpath.count + user->rpath.count <= MAX_RUN_PATH_FOLDERS)
+        strings_extend(arena, &object.rpath, &user->rpath);
+    list_push(arena, &load->objects, object);
+}
+
+static bool is_sanitizer(const char *name)
+{
+    return text_after(name, "libasan.") || text_after(name, "liblsan.") ||
+           text_after(name, "libhwasan.") || text_after(name, "libclang_rt.");
+}
+
+static bool add_needed(struct load *load, const struct object *user, const char *name)
+{
+    struct resolver *resolver = load->resolver;
+    if (strings_contain(&load->names, name))
+        return true;
+    if (load->names.count == MAX_LIBRARIES)
+        return fail(resolver->error, ERROR_INVALID, "it needs more than the limit of %d libraries",
+                    MAX_LIBRARIES);
+    list_push(resolver->arena, &load->names, name);
+    if (is_sanitizer(name))
+        grant_need(resolver, NEED_TRACE);
+    struct object library = {0};
+    if (!find_library(resolver, user, name, &library))
+        return false;
+    if (!library.file.real)
+        return true;
+    queue_object(load, library, user);
+    return grant(resolver, &library.file);
+}
+
+static bool add_loader(struct load *load, const struct object *program)
+{
+    struct object loader;
+    list_push(load->resolver->arena, &load->names, path_name(program->elf.interpreter));
+    if (read_library(load->resolver, program, program->elf.interpreter, program->steered, &loader))
+        return grant(load->resolver, &loader.file);
+    return fail(load->resolver->error, ERROR_INVALID,
+                "its loader \"%s\" is not installed: if it is there, grant it with --read",
+                program->elf.interpreter);
+}
+
+bool add_libraries(struct resolver *resolver, const struct found *program, const struct elf *elf)
+{
+    if (program->hostile) {
+        /* Whatever was built in the workspace may be sanitized, or open more libraries. */
+        grant_need(resolver, NEED_TRACE);
+        if (!add_included_toolchain(resolver, "libraries"))
+            return false;
+    }
+    struct load load = {resolver};
+    queue_object(&load, (struct object){*program, *elf}, NULL);
+    if (elf->interpreter && !add_loader(&load, &load.objects.items[0]))
+        return false;
+    for (size_t i = 0; i < load.objects.count; i++) {
+        struct object user = load.objects.items[i]; /* the list moves as it grows */
+        list_each (name, &user.elf.needed)
+            if (!add_needed(&load, &user, *name))
+                return false;
+    }
+    return true;
+}

@@ -1,0 +1,86 @@
+#include "host/toolchain/search.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/path.h"
+
+const struct strings *search_folders(struct resolver *resolver)
+{
+    if (resolver->search_path.count)
+        return &resolver->search_path;
+    struct strings entries = text_split(resolver->arena, getenv("PATH") ?: "/usr/bin:/bin", ":");
+    list_each (entry, &entries) {
+        const char *folder = path_tidy(resolver->arena, *entry);
+        if (folder[0] == '/' && !strings_contain(&resolver->search_path, folder) &&
+            access(folder, X_OK) == 0)
+            list_push(resolver->arena, &resolver->search_path, folder);
+    }
+    return &resolver->search_path;
+}
+
+/* rustup's stand-ins are symbolic or hard links to rustup itself. */
+static bool is_rustup_proxy(struct resolver *resolver, const struct found *found)
+{
+    const char *name = path_name(found->path);
+    if (!text_after(name, "rust") && !text_after(name, "cargo") && !text_after(name, "clippy"))
+        return false;
+    struct stat own, rustup;
+    const char *folder = path_parent(resolver->arena, found->real);
+    return !text_equal(name, "rustup") && stat(found->real, &own) == 0 &&
+           stat(path_join(resolver->arena, folder, "rustup"), &rustup) == 0 &&
+           own.st_dev == rustup.st_dev && own.st_ino == rustup.st_ino;
+}
+
+static bool see_through(struct resolver *resolver, struct found *found)
+{
+    if (found->hostile || found->steered)
+        return true;
+    if (is_rustup_proxy(resolver, found))
+        return rustup_select(resolver, found);
+    const char *folder = path_parent(resolver->arena, found->path);
+    if (!text_equal(path_name(folder), "shims"))
+        return true;
+    if (text_ends_with(folder, "pyenv/shims") ||
+        access(path_join(resolver->arena, folder, "../libexec/pyenv"), F_OK) == 0)
+        return pyenv_select(resolver, found);
+    return fail(resolver->error, ERROR_UNAVAILABLE,
+                "\"%s\" is the shim of a version manager that hutch cannot read: put the folder "
+                "of the real program before \"%s\" on PATH",
+                found->path, folder);
+}
+
+static bool try_path(struct resolver *resolver, const char *path, enum reach reach,
+                     struct found *found)
+{
+    if (look_at_program(resolver, path, found) &&
+        (reach == REACH_ANY || !(found->hostile || found->steered)))
+        return see_through(resolver, found);
+    found->real = NULL;
+    return true;
+}
+
+/* A compiler cache stands in for the next compiler on PATH, and has no cache in a cell. */
+static bool is_compiler_cache(const struct found *found)
+{
+    return text_equal(path_name(found->real), "ccache") &&
+           !text_equal(path_name(found->path), "ccache");
+}
+
+bool search_program(struct resolver *resolver, const char *name, enum reach reach,
+                    struct found *found)
+{
+    if (name[0] == '/')
+        return try_path(resolver, name, reach, found);
+    list_each (folder, search_folders(resolver)) {
+        const char *path = path_join(resolver->arena, *folder, name);
+        if (access(path, X_OK) != 0)
+            continue;
+        if (!try_path(resolver, path, reach, found))
+            return false;
+        if (found->real && !is_compiler_cache(found))
+            return true;
+    }
+    found->real = NULL;
+    return true;
+}

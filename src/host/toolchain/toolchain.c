@@ -1,0 +1,208 @@
+/* Turns an entry of the catalogue into grants, for the installation that its main program is in. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/path.h"
+#include "host/toolchain/add.h"
+#include "host/toolchain/search.h"
+
+static bool is_python(const struct toolchain *toolchain)
+{
+    return text_equal(toolchain->name, "python");
+}
+
+const struct toolchain *toolchain_of(const struct resolver *resolver, const struct found *program)
+{
+    const struct toolchain *toolchain =
+        catalogue_find_command(&resolver->catalogue, path_name(program->real))
+            ?: catalogue_find_command(&resolver->catalogue, path_name(program->path));
+    /* Of the workspace's own programs, only a venv's interpreter stands for an installation. */
+    return toolchain && (!program->hostile || is_python(toolchain)) ? toolchain : NULL;
+}
+
+const char *toolchain_prefix(struct resolver *resolver, const struct found *main)
+{
+    return path_parent(resolver->arena, path_parent(resolver->arena, main->real));
+}
+
+bool toolchain_is_at(struct resolver *resolver, const struct toolchain *toolchain,
+                     const struct found *main)
+{
+    struct found found;
+    list_each (landmark, &toolchain->landmarks) {
+        struct strings paths = look_for(resolver, toolchain_prefix(resolver, main), *landmark);
+        list_each (path, &paths)
+            if (look_at(resolver, *path, &found) && !found.hostile && !found.steered)
+                return true;
+    }
+    return false;
+}
+
+/* Many packages install into these, and people keep other things there too. */
+static bool is_shared_prefix(const struct resolver *resolver, const char *prefix)
+{
+    return text_equal(prefix, "/usr") || text_equal(prefix, "/usr/local") ||
+           text_equal(prefix, "/opt") || text_equal(path_name(prefix), ".local") ||
+           is_off_limits(resolver, prefix);
+}
+
+bool add_prefix(struct resolver *resolver, const struct toolchain *toolchain,
+                const struct found *main, bool *whole)
+{
+    struct found prefix;
+    *whole = look_at(resolver, toolchain_prefix(resolver, main), &prefix) &&
+             !is_shared_prefix(resolver, prefix.real) && toolchain_is_at(resolver, toolchain, main);
+    return !*whole || grant(resolver, &prefix);
+}
+
+static bool add_reads(struct resolver *resolver, const struct toolchain *toolchain,
+                      const char *prefix)
+{
+    list_each (pattern, &toolchain->read) {
+        const char *in_home = text_after(*pattern, "~/");
+        const char *folder = in_home ? resolver->grants->home : **pattern == '/' ? "/" : prefix;
+        if (folder && !grant_matches(resolver, folder, in_home ?: *pattern))
+            return false;
+    }
+    return true;
+}
+
+/* The system's own programs need only its libraries, so where those are granted whole, reading
+ * each program would add nothing. */
+static bool add_member(struct resolver *resolver, const struct found *program)
+{
+    bool covered = (path_covers("/usr/bin", program->real) || path_covers("/bin", program->real)) &&
+                   strings_contain(&resolver->toolchains_added, "libraries");
+    return covered ? grant(resolver, program) : add_lone_program(resolver, program);
+}
+
+static bool add_programs(struct resolver *resolver, const struct toolchain *toolchain)
+{
+    struct found program;
+    list_each (name, &toolchain->programs) {
+        if (!search_program(resolver, *name, REACH_TRUSTED, &program))
+            return false;
+        if (!program.real)
+            continue;
+        if (**name != '/')
+            grant_search_folder(resolver, path_parent(resolver->arena, program.path));
+        if (!add_member(resolver, &program))
+            return fail_within(resolver->error, "%s", *name);
+    }
+    return true;
+}
+
+static bool add_companions(struct resolver *resolver, const struct toolchain *toolchain,
+                           const struct found *main)
+{
+    const char *folder = path_parent(resolver->arena, main->path);
+    const char *prefix = toolchain_prefix(resolver, main);
+    struct found program;
+    list_each (name, &toolchain->companions)
+        if (look_at_program(resolver, path_join(resolver->arena, folder, *name), &program) &&
+            !program.steered && path_covers(prefix, program.real) && !grant(resolver, &program))
+            return false;
+    return true;
+}
+
+static const char *replace(struct arena *arena, const char *text, const char *mark,
+                           const char *value)
+{
+    const char *at = strstr(text, mark);
+    return at ? text_format(arena, "%.*s%s%s", (int)(at - text), text, value,
+                            replace(arena, at + strlen(mark), mark, value))
+              : text;
+}
+
+/* A heap gets three quarters of the memory: code, stacks and files need the rest. */
+static void add_variables(struct resolver *resolver, const struct toolchain *toolchain,
+                          const char *prefix)
+{
+    struct arena *arena = resolver->arena;
+    const struct envelope *envelope = &resolver->task->envelope;
+    int64_t cpus = (int64_t)envelope->cpu;
+    cpus += (double)cpus < envelope->cpu;
+    int64_t heap_mib = MAX(1, (envelope->memory >> 20) * 3 / 4);
+    list_each (variable, &toolchain->env) {
+        const char *value = variable->value;
+        value = replace(arena, value, "{cpus}", text_format(arena, "%" PRId64, cpus));
+        value = replace(arena, value, "{heap_mib}", text_format(arena, "%" PRId64, heap_mib));
+        grant_variable(resolver, variable->name, replace(arena, value, "{prefix}", prefix ?: ""));
+    }
+}
+
+/* `*prefix` stays NULL for an installation that lies in the workspace. */
+static bool add_installation(struct resolver *resolver, const struct toolchain *toolchain,
+                             const struct found *main, const char **prefix)
+{
+    struct found base = *main;
+    bool whole = false;
+    if (is_python(toolchain) ? !add_python(resolver, toolchain, main, &base)
+                             : !add_prefix(resolver, toolchain, main, &whole))
+        return false;
+    if (whole)
+        grant_search_folder(resolver, path_parent(resolver->arena, main->real));
+    grant_search_folder(resolver, path_parent(resolver->arena, main->path));
+    if (base.hostile)
+        return true;
+    *prefix = toolchain_prefix(resolver, &base);
+    return add_companions(resolver, toolchain, main);
+}
+
+/* Every folder of PATH, but for those whose programs only stand in for others. */
+static bool add_search_folders(struct resolver *resolver)
+{
+    struct found found;
+    list_each (folder, search_folders(resolver)) {
+        if (text_equal(path_name(*folder), "shims") || !look_at(resolver, *folder, &found) ||
+            found.steered || !S_ISDIR(found.mode) || is_off_limits(resolver, found.real))
+            continue;
+        grant_search_folder(resolver, *folder);
+        if (!grant(resolver, &found))
+            return false;
+    }
+    return true;
+}
+
+bool add_toolchain(struct resolver *resolver, const struct toolchain *toolchain,
+                   const struct found *main)
+{
+    const char *prefix = NULL;
+    list_push(resolver->arena, &resolver->toolchains_added, toolchain->name);
+    if ((main && !add_installation(resolver, toolchain, main, &prefix)) ||
+        !add_reads(resolver, toolchain, prefix))
+        return false;
+    add_variables(resolver, toolchain, prefix);
+    list_each (need, &toolchain->needs)
+        grant_need(resolver, *need);
+    strings_extend(resolver->arena, &resolver->tool->devices, &toolchain->devices);
+    list_each (name, &toolchain->includes)
+        if (!add_included_toolchain(resolver, *name))
+            return false;
+    return add_programs(resolver, toolchain) &&
+           (!text_equal(toolchain->name, "system") || add_search_folders(resolver));
+}
+
+bool toolchain_find_main(struct resolver *resolver, const struct toolchain *toolchain,
+                         struct found *main)
+{
+    main->real = NULL;
+    list_each (name, &toolchain->main)
+        if (!main->real && !search_program(resolver, *name,
+                                           is_python(toolchain) ? REACH_ANY : REACH_TRUSTED, main))
+            return false;
+    return true;
+}
+
+bool add_included_toolchain(struct resolver *resolver, const char *name)
+{
+    const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, name);
+    if (!toolchain || strings_contain(&resolver->toolchains_added, name) ||
+        (text_equal(name, "certificates") && !resolver->task->network.count))
+        return true;
+    if (!toolchain->main.count)
+        return add_toolchain(resolver, toolchain, NULL);
+    struct found main;
+    return toolchain_find_main(resolver, toolchain, &main) &&
+           (!main.real || add_main_program(resolver, toolchain, &main));
+}

@@ -1,0 +1,208 @@
+#include "host/tools.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "host/toolchain/add.h"
+#include "host/toolchain/script.h"
+#include "host/toolchain/search.h"
+
+static bool fail_no_program(struct resolver *resolver, const char *name)
+{
+    struct found found;
+    if (name[0] != '/')
+        return fail(resolver->error, ERROR_INVALID, "there is no such program on PATH");
+    if (look_at_program(resolver, name, &found))
+        errno = ENOENT; /* a shim with nothing behind it */
+    return fail(resolver->error, ERROR_INVALID, "%s",
+                errno == EACCES ? "it is not an executable file" : strerror(errno));
+}
+
+/* A patch may create the command, rewrite its shebang, rename a file to it or make it executable.
+ * Only the first two are read here: the cell reports what then fails to start. */
+static void consult_patch(struct resolver *resolver, const char *path, struct found *program)
+{
+    struct bytes patch = resolver->task->patch;
+    const char *relative = path_below(resolver->workspace, path);
+    if (!relative || !patch.data)
+        return;
+    struct bytes line = patch_first_line(patch, relative);
+    if (!line.data &&
+        (program->real || !memmem(patch.data, patch.size, relative, strlen(relative))))
+        return;
+    if (line.data || !look_at(resolver, path, program) || !program->hostile)
+        *program = (struct found){.path = path,
+                                  .real = path,
+                                  .mode = S_IFREG,
+                                  .hostile = true,
+                                  .content = line.data ? line : bytes_of("")};
+}
+
+static bool find_command(struct resolver *resolver, struct found *program)
+{
+    const struct strings *command = &resolver->task->command;
+    const char *name = command->items[0];
+    if (strchr(name, '/'))
+        name = path_tidy(resolver->arena, path_join(resolver->arena, resolver->workspace, name));
+    if (!search_program(resolver, name, REACH_ANY, program))
+        return false;
+    consult_patch(resolver, name, program);
+    if (!program->real)
+        return fail_no_program(resolver, name);
+    if (name[0] != '/')
+        grant_search_folder(resolver, path_parent(resolver->arena, program->path));
+    const struct toolchain *toolchain = toolchain_of(resolver, program);
+    if (toolchain && text_equal(toolchain->name, "rust") && command->count > 1 &&
+        command->items[1][0] == '+')
+        return fail(resolver->error, ERROR_INVALID,
+                    "rustup is not in the cell to read \"%s\": use --env RUSTUP_TOOLCHAIN=%s",
+                    command->items[1], command->items[1] + 1);
+    return true;
+}
+
+static struct resolved_tool *start_tool(struct resolver *resolver, struct resolved *resolved,
+                                        struct resolved_tool tool)
+{
+    list_push(resolver->arena, &resolved->tools, tool);
+    return resolver->tool = &resolved->tools.items[resolved->tools.count - 1];
+}
+
+static bool resolve_command(struct resolver *resolver, struct resolved *resolved)
+{
+    struct resolved_tool *tool = start_tool(resolver, resolved, (struct resolved_tool){0});
+    struct found program;
+    if (!find_command(resolver, &program) || !add_program(resolver, &program))
+        return false;
+    const char *name = resolver->task->command.items[0];
+    if (!tool->name)
+        tool->name = strchr(name, '/') ? program.path : name;
+    resolved->program = tool->program = program.path;
+    resolved->program_file = program.real;
+    return true;
+}
+
+static bool resolve_toolchain(struct resolver *resolver, const struct toolchain *toolchain)
+{
+    if (!toolchain->main.count)
+        return add_toolchain(resolver, toolchain, NULL);
+    struct found main;
+    if (!toolchain_find_main(resolver, toolchain, &main))
+        return false;
+    if (!main.real)
+        return fail(resolver->error, ERROR_UNAVAILABLE,
+                    "it is not installed: there is no \"%s\" on PATH", toolchain->main.items[0]);
+    resolver->tool->program = main.path;
+    return add_main_program(resolver, toolchain, &main);
+}
+
+static bool fail_unknown_tool(struct resolver *resolver, const struct config *config,
+                              const char *name)
+{
+    struct strings names = {0};
+    const char *key;
+    json_t *value;
+    list_each (toolchain, &resolver->catalogue)
+        list_push(resolver->arena, &names, toolchain->name);
+    json_object_foreach (config->host_tools, key, value)
+        list_push(resolver->arena, &names, key);
+    return fail(resolver->error, ERROR_INVALID,
+                "it is no toolchain, host tool or program on PATH (did you mean \"%s\"?)",
+                text_nearest(name, &names));
+}
+
+static bool resolve_program(struct resolver *resolver, const struct config *config,
+                            const char *name)
+{
+    char folder[PATH_MAX];
+    if (name[0] != '/' && strchr(name, '/')) {
+        if (!getcwd(folder, sizeof folder))
+            return fail_errno(resolver->error, "cannot find the current folder");
+        name = path_tidy(resolver->arena, path_join(resolver->arena, folder, name));
+    }
+    struct found program;
+    if (!search_program(resolver, name, REACH_ANY, &program))
+        return false;
+    if (!program.real)
+        return name[0] == '/' ? fail_no_program(resolver, name)
+                              : fail_unknown_tool(resolver, config, name);
+    resolver->tool->name = name;
+    resolver->tool->program = program.path;
+    grant_search_folder(resolver, path_parent(resolver->arena, program.path));
+    return add_program(resolver, &program);
+}
+
+static bool resolve_tool(struct resolver *resolver, const struct config *config, const char *name,
+                         struct resolved *resolved)
+{
+    list_each (tool, &resolved->tools)
+        if (text_equal(tool->name, name))
+            return tool->asked_for = true;
+    start_tool(resolver, resolved, (struct resolved_tool){.name = name, .asked_for = true});
+    const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, name);
+    return toolchain ? resolve_toolchain(resolver, toolchain)
+                     : resolve_program(resolver, config, name);
+}
+
+/* PATH is the tools' folders in turn, and one tool's /usr/bin must not hide another's pyenv. So the
+ * first tool lists them all: private ones, then the rest in the operator's order. */
+static void order_search_path(struct resolver *resolver, struct resolved_tools *tools)
+{
+    struct strings all = {0}, ordered = {0};
+    list_each (tool, tools)
+        strings_extend(resolver->arena, &all, &tool->search_path);
+    if (all.count < 2)
+        return;
+    const struct strings *operators = search_folders(resolver);
+    list_each (folder, &all)
+        if (!strings_contain(operators, *folder) && !strings_contain(&ordered, *folder))
+            list_push(resolver->arena, &ordered, *folder);
+    list_each (folder, operators)
+        if (strings_contain(&all, *folder))
+            list_push(resolver->arena, &ordered, *folder);
+    tools->items[0].search_path = ordered;
+}
+
+bool tools_resolve(struct arena *arena, const struct task *task, const struct config *config,
+                   struct resolved *resolved, struct error *error)
+{
+    struct resolver resolver = {.arena = arena,
+                                .error = error,
+                                .task = task,
+                                .grants = resolved,
+                                .workspace = resolved->workspace ?: "/workspace"};
+    list_push(arena, &resolver.distrusted, resolver.workspace);
+    strings_extend(arena, &resolver.distrusted, &resolved->write);
+    if (!catalogue_read(arena, config, &resolver.catalogue, error))
+        return false;
+    if (task->command.count && !resolve_command(&resolver, resolved))
+        return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);
+    list_each (name, &task->tools)
+        if (!json_object_get(config->host_tools, *name) &&
+            !resolve_tool(&resolver, config, *name, resolved))
+            return fail_within(error, "tools: cannot grant \"%s\"", *name);
+    order_search_path(&resolver, &resolved->tools);
+    return true;
+}
+
+bool program_resolve(struct arena *arena, const char *name, const struct strings *distrusted,
+                     struct resolved_tool *tool, struct error *error)
+{
+    struct resolver resolver = {.arena = arena,
+                                .error = error,
+                                .task = &(struct task){0},
+                                .grants = &(struct resolved){0},
+                                .distrusted = distrusted ? *distrusted : (struct strings){0},
+                                .tool = tool};
+    struct found program;
+    *tool = (struct resolved_tool){.name = name};
+    if (!search_program(&resolver, name, REACH_TRUSTED, &program))
+        return false;
+    if (!program.real)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "\"%s\" is not installed outside the workspace: install it", name);
+    tool->program = program.path;
+    grant_search_folder(&resolver, path_parent(arena, program.path));
+    return add_lone_program(&resolver, &program) || fail_within(error, "cannot run \"%s\"", name);
+}
