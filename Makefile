@@ -8,7 +8,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 # Unit tests are built wherever cmocka is installed.
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
-.PHONY: all setup demo test test-unprivileged test-sanitizers bench install clean
+.PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
 .PHONY: lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
@@ -38,6 +38,16 @@ test-sanitizers: setup
 	@test -f build-sanitizers/build.ninja || meson setup build-sanitizers \
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	meson test -C build-sanitizers --print-errorlogs
+
+# The tests marked `vm`, on Linux 6.1 with cgroup v2. Their files are found here, where it is quick.
+test-vm: setup
+	@scripts/setup vm
+	tests/vm/boot $(VENV)/python -m pytest -m vm -p no:cacheprovider -p no:hypothesispytest $(PYTEST_ARGS) \
+		$$($(VENV)/python -m pytest -m vm --collect-only -q | sed -n 's/::.*//p' | uniq)
+
+cross-aarch64:
+	@scripts/setup build cross
+	scripts/cross-aarch64
 
 # `make bench MEASURES="startup output"` takes only those.
 bench: setup
@@ -69,4 +79,4 @@ install: all
 	DESTDIR="$(DESTDIR)" meson install -C build
 
 clean:
-	rm -rf build build-sanitizers
+	rm -rf build build-sanitizers build-aarch64

@@ -1,5 +1,6 @@
 """A test that takes `hutch` or `decoy` runs twice, as root and unprivileged, each time in a fresh
-decoy host. One marked `one_user` runs once."""
+decoy host. One marked `one_user` runs once. One marked `delegated` also runs as an unprivileged user
+who may make cgroups. One marked `vm` also runs in `make test-vm`, there as all three."""
 
 import os
 
@@ -7,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.hutch")
 
+from support import IN_VM  # noqa: E402
 from support.decoy import Decoy  # noqa: E402
 from support.hutch import Hutch  # noqa: E402
 
@@ -17,6 +19,8 @@ def pytest_generate_tests(metafunc):
     if "user" not in metafunc.fixturenames:
         return
     users = ["root", "unprivileged"] if IS_ROOT else ["unprivileged"]
+    if IS_ROOT and (IN_VM or metafunc.definition.get_closest_marker("delegated")):
+        users.append("delegated")
     once = metafunc.definition.get_closest_marker("one_user")
     metafunc.parametrize("user", users[:1] if once else users)
 
@@ -35,7 +39,7 @@ def exposed():
 
 @pytest.fixture
 def decoy(user, exposed):
-    with Decoy(root=user == "root", expose=exposed) as host:
+    with Decoy(root=user == "root", expose=exposed, delegated=user == "delegated") as host:
         yield host
 
 

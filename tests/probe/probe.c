@@ -29,6 +29,7 @@ static const struct {
     {"forks", bomb_forks, 1, "COUNT"},
     {"threads", bomb_threads, 1, "COUNT"},
     {"memory", bomb_memory, 1, "MIB"},
+    {"hold", hold_memory, 2, "WAY MIB"},
     {"orphans", bomb_orphans, 1, "COUNT: one after another"},
     {"spin", spin, 1, "SECONDS: deaf to every signal that can be blocked"},
     {"flood", flood, 1, "BYTES: of `x`, to standard output"},

@@ -10,4 +10,5 @@ long number(const char *text);
 verb try_call, with_key;
 verb try_read, try_write, try_connect, try_connect_unix, read_when_there, plant;
 verb show_descriptors, show_state, walk;
+verb hold_memory;
 verb bomb_forks, bomb_threads, bomb_memory, bomb_orphans, spin, flood, reserve, nap;

@@ -6,6 +6,7 @@ from pathlib import Path
 
 TOP = Path("/sys/fs/cgroup")
 V1_CONTROLLERS = {"memory", "pids", "cpu", "cpuacct"}
+OUTSIDE = "hutch-outside"  # on v2, where hutch moves the processes that shared its cgroup
 MAX_TASKS = 4096
 MAX_MEMORY = 4 << 30
 CAPS = {"pids.max": MAX_TASKS, "memory.max": MAX_MEMORY, "memory.limit_in_bytes": MAX_MEMORY}
@@ -41,7 +42,16 @@ def make_capped(name: str) -> list[Path]:
 
 def entrance(folder: Path) -> Path:
     """The file to which a process writes 0 to move in. On v1, `tasks` is much the faster."""
-    return folder / "tasks" if (folder / "tasks").exists() else folder / "cgroup.procs"
+    if (folder / "tasks").exists():
+        return folder / "tasks"
+    return (folder / OUTSIDE if (folder / OUTSIDE).exists() else folder) / "cgroup.procs"
+
+
+def delegate(folder: Path, uid: int, gid: int) -> None:
+    """The user may then make cgroups below `folder`, but not raise its caps."""
+    for name in [".", "tasks", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"]:
+        with contextlib.suppress(FileNotFoundError):
+            os.chown(folder / name, uid, gid)
 
 
 def below(folder: Path) -> list[Path]:

@@ -55,12 +55,16 @@ class Process(subprocess.Popen[bytes]):
 
 
 class Decoy:
-    """`expose` names hidden paths to show read-only, such as a toolchain in the real home."""
+    """`expose` names hidden paths to show read-only, such as a toolchain in the real home.
+    With `delegated`, root lets the ordinary user make cgroups below the decoy's."""
 
-    def __init__(self, root: bool = False, expose: Iterable[str | Path] = ()) -> None:
+    def __init__(
+        self, root: bool = False, expose: Iterable[str | Path] = (), delegated: bool = False
+    ) -> None:
         if root and os.getuid() != 0:
             raise PermissionError("only root can build a decoy that runs commands as root")
         self.root = root
+        self.delegated = delegated
         lent = os.getuid() == 0 and not root
         self.uid, self.gid = (LENT_UID, LENT_UID) if lent else (os.getuid(), os.getgid())
         self.folder = Path(tempfile.mkdtemp(prefix="hutch-decoy-", dir="/tmp")).resolve()
@@ -180,7 +184,8 @@ class Decoy:
 
     def cgroups_left(self) -> list[Path]:
         """The cgroups that were made in the decoy and are still there."""
-        return [left for folder in self.cgroups for left in cgroup.below(folder)]
+        made = [left for folder in self.cgroups for left in cgroup.below(folder)]
+        return [left for left in made if left.name != cgroup.OUTSIDE]
 
     def _build(self, exposed: list[Path]) -> None:
         self._undo.callback(self._remove_folder)
@@ -188,7 +193,8 @@ class Decoy:
         self.cgroups = cgroup.make_capped(self.folder.name)
         for folder in self.cgroups:
             self._undo.callback(cgroup.remove, folder)
-        self._entrances = [str(cgroup.entrance(folder)) for folder in self.cgroups]
+            if self.delegated:
+                cgroup.delegate(folder, self.uid, self.gid)
 
         self._keeper, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         script, plan = Path(__file__).with_name("keeper.py"), json.dumps(self._plan(exposed))
@@ -242,11 +248,11 @@ class Decoy:
         return [*entry, "--user", "--preserve-credentials"]
 
     def _come_under_caps(self) -> None:
-        for entrance in self._entrances:
-            fd = os.open(entrance, os.O_WRONLY)
+        for folder in self.cgroups:
+            fd = os.open(cgroup.entrance(folder), os.O_WRONLY)
             os.write(fd, b"0")
             os.close(fd)
-        if not self._entrances:
+        if not self.cgroups:
             most = min(cgroup.MAX_TASKS, resource.getrlimit(resource.RLIMIT_NPROC)[1] % 2**63)
             resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
 

@@ -2,6 +2,7 @@
 unit_tests = [
   'io',
   'json',
+  'limits',
   'path',
   'text',
 ]
