@@ -36,4 +36,11 @@ foreach layer : ['base', 'schema', 'control', 'host', 'episode']
 endforeach
 core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 
+# Optional: without Z3, `hutch policy compare` says that it is unavailable.
+z3 = dependency('z3', required: false)
+if z3.found()
+  subdir('src/compare')
+  executable('hutch-compare', sources, dependencies: [core, z3], install: true, install_dir: 'libexec/hutch')
+endif
+
 subdir('tests')

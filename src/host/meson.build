@@ -1,4 +1,6 @@
 sources = files(
+  'compare.c',
+  'helper.c',
   'toolchain/builtin.c',
   'toolchain/catalogue.c',
   'toolchain/elf.c',

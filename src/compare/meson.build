@@ -1,0 +1,7 @@
+sources = files(
+  'alphabet.c',
+  'main.c',
+  'patterns.c',
+  'unknowns.c',
+  'witness.c',
+)

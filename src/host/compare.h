@@ -1,0 +1,9 @@
+/* Compares two policies, by asking hutch-compare. */
+#pragma once
+
+#include "schema/json.h"
+
+/* `old` and `new` are lists that read_policy() accepts. The answer is {"relation", "witness"}, and
+ * lives as long as the arena. This waits for it: at most a minute. */
+bool compare_policies(struct arena *arena, json_t *old, json_t *new, json_t **answer,
+                      struct error *error);
