@@ -36,6 +36,19 @@ foreach layer : ['base', 'schema', 'control', 'host', 'episode']
 endforeach
 core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 
+subdir('src/broker')
+executable('hutch-broker', broker_main, dependencies: broker, install: true, install_dir: 'libexec/hutch')
+# Static, so that a cell needs nothing else to run it. Sanitizers cannot link statically.
+executable(
+  'hutch-call', call_main,
+  include_directories: source_root,
+  link_args: '-static',
+  pie: false,
+  override_options: ['b_sanitize=none', 'b_pie=false'],
+  install: true,
+  install_dir: 'libexec/hutch',
+)
+
 # Optional: without Z3, `hutch policy compare` says that it is unavailable.
 z3 = dependency('z3', required: false)
 if z3.found()

@@ -1,5 +1,6 @@
 sources = files(
   'match.c',
+  'network.c',
   'policy.c',
   'provenance.c',
 )
