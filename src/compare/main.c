@@ -9,9 +9,8 @@
 #include "control/match.h"
 #include "control/policy.h"
 
-#define SOLVER_TIME_MS "5000" /* for each tool, each way */
 #define SOLVER_MEMORY_MIB "2048"
-enum { DEADLINE_SECONDS = 60 };
+enum { DEADLINE_SECONDS = 20 };
 
 /* Whether one policy allows a request that another refuses. */
 struct gain {
@@ -53,7 +52,7 @@ static void delete_context(void *z3)
     Z3_del_context(z3);
 }
 
-/* Z3 does not always keep to its time, and may run out of memory. Nothing is proved then. */
+/* For when time or memory has run out. */
 static void answer_unknown(int cause)
 {
     static const char answer[] = "{\"relation\":\"unknown\",\"witness\":null}\n";
@@ -68,19 +67,19 @@ static void on_solver_error(Z3_context z3, Z3_error_code code)
 static struct problem problem_new(struct arena *arena)
 {
     Z3_config config = Z3_mk_config();
-    Z3_set_param_value(config, "timeout", SOLVER_TIME_MS);
     Z3_context z3 = Z3_mk_context(config);
     Z3_del_config(config);
     Z3_set_error_handler(z3, on_solver_error);
     arena_defer(arena, delete_context, z3);
     Z3_solver solver = Z3_mk_simple_solver(z3);
     Z3_solver_inc_ref(z3, solver);
-    return (struct problem){arena, z3, solver, {z3}};
+    return (struct problem){arena, z3, solver};
 }
 
-/* Z3_L_TRUE comes with arguments, unless they are too large to write. */
-static Z3_lbool solve(const struct policy *allowing, const struct policy *refusing,
-                      const char *tool, json_t **found)
+/* Gives a new reference to arguments of `tool` that one policy should allow and the other refuse.
+ */
+static enum finding solve(const struct policy *allowing, const struct policy *refusing,
+                          const char *tool, json_t **found)
 {
     SCOPED_ARENA(scratch);
     struct problem problem = problem_new(scratch);
@@ -91,15 +90,10 @@ static Z3_lbool solve(const struct policy *allowing, const struct policy *refusi
     Z3_solver_assert(z3, problem.solver,
                      BOTH(z3, gained, unknown_is(&problem, arguments, TYPE_OBJECT)));
     unknown_close(&problem, arguments);
-    Z3_lbool result = Z3_solver_check(z3, problem.solver);
-    if (result == Z3_L_TRUE) {
-        Z3_model model = Z3_solver_get_model(z3, problem.solver);
-        Z3_model_inc_ref(z3, model);
-        *found = unknown_in_model(&problem, arguments, model);
-        Z3_model_dec_ref(z3, model);
-    }
+    enum finding finding = problem_solve(&problem, arguments, found);
+    json_incref(*found);
     Z3_solver_dec_ref(z3, problem.solver);
-    return result == Z3_L_FALSE && problem.alphabet.overflowed ? Z3_L_UNDEF : result;
+    return finding;
 }
 
 static struct gain find_gain(struct arena *arena, const struct policy *allowing,
@@ -112,7 +106,7 @@ static struct gain find_gain(struct arena *arena, const struct policy *allowing,
     struct gain gain = {0};
     list_each (tool, &tools) {
         json_t *arguments = NULL;
-        if (solve(allowing, refusing, *tool, &arguments) == Z3_L_FALSE)
+        if (solve(allowing, refusing, *tool, &arguments) == FOUND_NONE)
             continue;
         if (arena_keep_json(arena, arguments) &&
             policy_decide(allowing, *tool, arguments).allowed &&

@@ -1,5 +1,5 @@
 sources = files(
-  'alphabet.c',
+  'automaton.c',
   'main.c',
   'patterns.c',
   'unknowns.c',

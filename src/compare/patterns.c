@@ -1,28 +1,63 @@
-/* Translates the regular part of PCRE2's syntax. Whatever it is not sure of, it gives up on. */
+/* Builds automata, above all from the regular part of PCRE2's syntax. Whatever it is not sure of,
+ * it gives up on. */
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "compare/alphabet.h"
+#include "compare/automaton.h"
 
-enum { AT_START = 1, AT_END = 2, ANCHORINGS = 4, UNBOUNDED = -1 };
+enum { UNBOUNDED = -1 };
 
-/* What a piece of a pattern matches, for each way in which its anchors tie it to the ends of the
- * subject. NULL is nothing. */
-struct piece {
-    Z3_ast language[ANCHORINGS];
-    bool has_empty[ANCHORINGS];
-};
-
-struct letters {
-    bool has[ALPHABET_SIZE];
+/* A parsed pattern. With no parts it is one node; otherwise its parts in turn, or any of them. */
+struct term {
+    struct node node;
+    struct LIST(struct term) parts;
+    bool is_choice;
+    int64_t least, most; /* repeats */
 };
 
 struct parser {
-    Z3_context z3;
-    struct alphabet *alphabet;
+    struct arena *arena;
     struct bytes rest; /* has a NUL after it */
     bool gave_up;
 };
+
+static struct term term_of(enum node_kind kind, struct ranges characters)
+{
+    return (struct term){.node = {kind, .characters = characters}, .least = 1, .most = 1};
+}
+
+static struct term empty_term(void)
+{
+    return term_of(NODE_EITHER, (struct ranges){0});
+}
+
+static struct ranges one_range(struct arena *arena, uint32_t first, uint32_t last)
+{
+    struct ranges ranges = {0};
+    list_push(arena, &ranges, (struct range){first, last});
+    return ranges;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static struct ranges all_but(struct arena *arena, struct ranges ranges)
+{
+    struct ranges others = {0};
+    uint32_t first = 0;
+    list_push(arena, &ranges, (struct range){LAST_CHARACTER + 1, LAST_CHARACTER + 1});
+    qsort(ranges.items, ranges.count, sizeof(struct range), compare_ranges);
+    list_each (range, &ranges) {
+        if (range->first > first)
+            list_push(arena, &others, (struct range){first, range->first - 1});
+        if (range->last >= first)
+            first = range->last + 1;
+    }
+    return others;
+}
 
 static bool take(struct parser *parser, const char *text)
 {
@@ -32,95 +67,44 @@ static bool take(struct parser *parser, const char *text)
     return after;
 }
 
+static bool comes_next(const struct parser *parser, const char *any_of)
+{
+    return parser->rest.data[0] && strchr(any_of, parser->rest.data[0]);
+}
+
 static uint32_t take_any(struct parser *parser)
 {
     parser->gave_up |= parser->rest.size == 0;
     return parser->rest.size ? take_character(&parser->rest) : 0;
 }
 
-static Z3_ast empty_string(Z3_context z3)
-{
-    return Z3_mk_seq_to_re(z3, Z3_mk_string(z3, ""));
-}
-
-static Z3_ast either(Z3_context z3, Z3_ast a, Z3_ast b)
-{
-    return a && b ? Z3_mk_re_union(z3, 2, (Z3_ast[]){a, b}) : a ?: b;
-}
-
-static Z3_ast one_then(Z3_context z3, Z3_ast a, Z3_ast b)
-{
-    return Z3_mk_re_concat(z3, 2, (Z3_ast[]){a, b});
-}
-
-static struct piece empty_piece(Z3_context z3, int anchoring)
-{
-    struct piece piece = {0};
-    piece.language[anchoring] = empty_string(z3);
-    piece.has_empty[anchoring] = true;
-    return piece;
-}
-
-static struct piece piece_of_letters(Z3_context z3, const struct letters *letters)
-{
-    Z3_ast language = NULL;
-    for (int first = 0, end; first < ALPHABET_SIZE; first = end + 1) {
-        for (end = first; end < ALPHABET_SIZE && letters->has[end];)
-            end++;
-        if (end > first)
-            language = either(z3, language, letter_range(z3, first, end - 1));
-    }
-    return (struct piece){.language = {language}};
-}
-
-static struct piece unite(Z3_context z3, struct piece a, struct piece b)
-{
-    for (int i = 0; i < ANCHORINGS; i++) {
-        a.language[i] = either(z3, a.language[i], b.language[i]);
-        a.has_empty[i] |= b.has_empty[i];
-    }
-    return a;
-}
-
-/* What comes before a `^`, or after a `$`, must match the empty string. */
-static struct piece concatenate(Z3_context z3, struct piece a, struct piece b)
-{
-    struct piece both = {0};
-    for (int i = 0; i < ANCHORINGS; i++) {
-        for (int j = 0; j < ANCHORINGS; j++) {
-            if (!a.language[i] || !b.language[j] || (j & AT_START && !a.has_empty[i]) ||
-                (i & AT_END && !b.has_empty[j]))
-                continue;
-            Z3_ast joined = one_then(z3, j & AT_START ? empty_string(z3) : a.language[i],
-                                     i & AT_END ? empty_string(z3) : b.language[j]);
-            both.language[i | j] = either(z3, both.language[i | j], joined);
-            both.has_empty[i | j] |= a.has_empty[i] && b.has_empty[j];
-        }
-    }
-    return both;
-}
-
 /* \d, \s, \w and their opposites, which know only ASCII. */
-static bool take_shorthand(struct parser *parser, struct letters *letters)
+static bool take_shorthand(struct parser *parser, struct ranges *ranges)
 {
-    const char *at = parser->rest.data;
-    if (at[0] != '\\' || !at[1] || !strchr("dswDSW", at[1]))
-        return false;
-    int kind = tolower(at[1]);
-    for (int c = 0; c < ALPHABET_SIZE; c++) {
-        bool has = kind == 'd' ? isdigit(c) : kind == 's' ? isspace(c) : isalnum(c) || c == '_';
-        letters->has[c] |= has == (kind == at[1]);
+    static const struct {
+        const char *name, *opposite, *ends;
+    } shorthands[] = {{"\\d", "\\D", "09"}, {"\\s", "\\S", "\t\r  "}, {"\\w", "\\W", "09AZ__az"}};
+    array_each (shorthand, shorthands) {
+        bool opposite = take(parser, shorthand->opposite);
+        if (!opposite && !take(parser, shorthand->name))
+            continue;
+        struct ranges meant = {0};
+        for (const char *ends = shorthand->ends; *ends; ends += 2)
+            list_push(parser->arena, &meant, (struct range){ends[0], ends[1]});
+        meant = opposite ? all_but(parser->arena, meant) : meant;
+        list_each (range, &meant)
+            list_push(parser->arena, ranges, *range);
+        return true;
     }
-    return take(parser, (char[]){at[0], at[1], '\0'});
+    return false;
 }
 
 static uint32_t take_hex(struct parser *parser, size_t digits)
 {
     char text[5] = {0};
     for (size_t i = 0; i < digits; i++) {
-        uint32_t digit = take_any(parser);
-        parser->gave_up |= digit >= ASCII_SIZE || !isxdigit((int)digit);
-        text[i] = (char)digit;
+        parser->gave_up |= !isxdigit((unsigned char)parser->rest.data[0]);
+        text[i] = (char)take_any(parser);
     }
     return (uint32_t)strtoul(text, NULL, 16);
 }
@@ -132,145 +116,196 @@ static uint32_t take_literal(struct parser *parser)
         return take_hex(parser, 2);
     if (take(parser, "\\u"))
         return take_hex(parser, 4);
-    bool escaped = take(parser, "\\");
-    uint32_t character = take_any(parser);
-    if (!escaped || character >= ASCII_SIZE || !isalnum((int)character))
-        return character;
-    const char *name = strchr(names, (int)character);
+    if (!take(parser, "\\") || !isalnum((unsigned char)parser->rest.data[0]))
+        return take_any(parser);
+    const char *name = strchr(names, (int)take_any(parser));
     parser->gave_up |= !name;
     return name ? (uint32_t)meanings[name - names] : 0;
 }
 
-static void take_class_member(struct parser *parser, struct letters *letters)
+static struct ranges take_class(struct parser *parser)
 {
-    parser->gave_up |= text_after(parser->rest.data, "[:") != NULL;
-    if (take_shorthand(parser, letters))
-        return;
-    uint32_t first = take_literal(parser);
-    if (text_after(parser->rest.data, "-]") || !take(parser, "-")) {
-        letters->has[alphabet_letter(parser->alphabet, first)] = true;
-        return;
-    }
-    uint32_t last = take_literal(parser);
-    parser->gave_up |= last >= ASCII_SIZE;
-    for (uint32_t c = first; c <= last && c < ASCII_SIZE; c++)
-        letters->has[c] = true;
+    struct ranges ranges = {0};
+    bool negated = take(parser, "^");
+    do {
+        parser->gave_up |= text_after(parser->rest.data, "[:") != NULL;
+        if (take_shorthand(parser, &ranges))
+            continue;
+        uint32_t first = take_literal(parser);
+        bool is_range = !text_after(parser->rest.data, "-]") && take(parser, "-");
+        list_push(parser->arena, &ranges,
+                  (struct range){first, is_range ? take_literal(parser) : first});
+    } while (!parser->gave_up && !take(parser, "]"));
+    return negated ? all_but(parser->arena, ranges) : ranges;
 }
 
-static struct letters take_letters(struct parser *parser)
+static struct ranges take_characters(struct parser *parser)
 {
-    struct letters letters = {0};
-    bool negated = false;
-    if (take(parser, ".")) {
-        letters.has['\n'] = negated = true;
-    } else if (take(parser, "[")) {
-        negated = take(parser, "^");
-        do
-            take_class_member(parser, &letters);
-        while (!parser->gave_up && !take(parser, "]"));
-    } else if (!take_shorthand(parser, &letters)) {
-        letters.has[alphabet_letter(parser->alphabet, take_literal(parser))] = true;
-    }
-    array_each (has, letters.has)
-        *has ^= negated;
-    return letters;
+    struct ranges ranges = {0};
+    if (take(parser, "."))
+        return all_but(parser->arena, one_range(parser->arena, '\n', '\n'));
+    if (take(parser, "["))
+        return take_class(parser);
+    if (take_shorthand(parser, &ranges))
+        return ranges;
+    /* Here these mean a special group, a possessive repeat, or a brace that may be a repeat. */
+    parser->gave_up |= comes_next(parser, "?*+{");
+    uint32_t character = take_literal(parser);
+    return one_range(parser->arena, character, character);
 }
 
-static struct piece take_alternatives(struct parser *parser);
+static struct term take_choice(struct parser *parser);
 
-static struct piece take_atom(struct parser *parser)
+static struct term take_atom(struct parser *parser)
 {
     if (take(parser, "^") || take(parser, "\\A"))
-        return empty_piece(parser->z3, AT_START);
+        return term_of(NODE_AT_START, (struct ranges){0});
     if (take(parser, "$") || take(parser, "\\z"))
-        return empty_piece(parser->z3, AT_END);
-    if (take(parser, "(?:") || take(parser, "(")) {
-        struct piece group = take_alternatives(parser);
-        parser->gave_up |= !take(parser, ")");
-        return group;
-    }
-    /* Here these mean a special group, a possessive repeat, or a brace that may be either. */
-    parser->gave_up |= parser->rest.data[0] && strchr("?*+{", parser->rest.data[0]);
-    struct letters letters = take_letters(parser);
-    return piece_of_letters(parser->z3, &letters);
+        return term_of(NODE_AT_END, (struct ranges){0});
+    if (!take(parser, "(?:") && !take(parser, "("))
+        return term_of(NODE_CHARACTER, take_characters(parser));
+    struct term group = take_choice(parser);
+    parser->gave_up |= !take(parser, ")");
+    return group;
 }
 
-static int take_number(struct parser *parser)
+static int64_t take_number(struct parser *parser)
 {
-    if (!isdigit((unsigned char)parser->rest.data[0]))
+    if (!comes_next(parser, "0123456789"))
         return UNBOUNDED;
     char *end;
-    long number = strtol(parser->rest.data, &end, 10);
+    int64_t number = strtoll(parser->rest.data, &end, 10);
     parser->rest = (struct bytes){end, parser->rest.size - (size_t)(end - parser->rest.data)};
-    return (int)number; /* PCRE2 allows at most 65535 */
+    return number;
 }
 
-static bool take_bounds(struct parser *parser, int *least, int *most)
+static struct term take_repeat(struct parser *parser)
 {
-    *least = parser->rest.data[0] == '+';
-    *most = parser->rest.data[0] == '?' ? 1 : UNBOUNDED;
-    if (!take(parser, "{"))
-        return take(parser, "*") || take(parser, "+") || take(parser, "?");
-    *least = take_number(parser);
-    *most = take(parser, ",") ? take_number(parser) : *least;
-    parser->gave_up |= *least < 0 || !take(parser, "}");
-    return !parser->gave_up;
-}
-
-static Z3_ast repeat(Z3_context z3, Z3_ast language, int least, int most)
-{
-    if (most != UNBOUNDED)
-        return most ? Z3_mk_re_loop(z3, language, least, most) : empty_string(z3);
-    Z3_ast any_more = Z3_mk_re_star(z3, language);
-    return least ? one_then(z3, repeat(z3, language, least, least), any_more) : any_more;
-}
-
-static struct piece take_repeat(struct parser *parser)
-{
-    struct piece piece = take_atom(parser);
-    int least, most;
-    if (!take_bounds(parser, &least, &most))
-        return piece;
+    struct term term = take_atom(parser);
+    if (!comes_next(parser, "?*+{"))
+        return term;
+    uint32_t sign = take_any(parser);
+    term.least = sign == '+';
+    term.most = sign == '?' ? 1 : UNBOUNDED;
+    if (sign == '{') {
+        term.least = take_number(parser);
+        term.most = take(parser, ",") ? take_number(parser) : term.least;
+        parser->gave_up |= term.least < 0 || !take(parser, "}");
+    }
     take(parser, "?"); /* a lazy repeat is found in the same strings */
-    if (least == 0 && most == 1)
-        return unite(parser->z3, piece, empty_piece(parser->z3, 0));
-    parser->gave_up |= !piece.language[0] || piece.language[AT_START] || piece.language[AT_END] ||
-                       piece.language[AT_START | AT_END];
-    if (!parser->gave_up)
-        piece.language[0] = repeat(parser->z3, piece.language[0], least, most);
-    piece.has_empty[0] |= least == 0;
-    return piece;
+    return term;
 }
 
-static struct piece take_alternatives(struct parser *parser)
+static struct term take_choice(struct parser *parser)
 {
-    struct piece all = {0};
+    struct term choice = empty_term();
+    choice.is_choice = true;
     do {
-        struct piece sequence = empty_piece(parser->z3, 0);
-        while (!parser->gave_up && parser->rest.size && parser->rest.data[0] != '|' &&
-               parser->rest.data[0] != ')')
-            sequence = concatenate(parser->z3, sequence, take_repeat(parser));
-        all = unite(parser->z3, all, sequence);
+        struct term sequence = empty_term();
+        while (!parser->gave_up && parser->rest.size && !comes_next(parser, "|)"))
+            list_push(parser->arena, &sequence.parts, take_repeat(parser));
+        list_push(parser->arena, &choice.parts, sequence);
     } while (!parser->gave_up && take(parser, "|"));
-    return all;
+    return choice;
 }
 
-Z3_ast pattern_language(struct alphabet *alphabet, struct bytes pattern)
+/* Each `lay_` function adds nodes that lead on to `next`, and returns the first of them. */
+
+static uint32_t lay_node(struct arena *arena, struct automaton *automaton, struct node node)
 {
-    Z3_context z3 = alphabet->z3;
-    struct parser parser = {z3, alphabet, pattern};
-    struct piece piece = take_alternatives(&parser);
+    list_push(arena, &automaton->nodes, node);
+    return (uint32_t)automaton->nodes.count - 1;
+}
+
+static uint32_t lay_term(struct arena *arena, struct automaton *automaton, const struct term *term,
+                         uint32_t next);
+
+static uint32_t lay_once(struct arena *arena, struct automaton *automaton, const struct term *term,
+                         uint32_t next)
+{
+    if (!term->parts.count)
+        return lay_node(arena, automaton,
+                        (struct node){term->node.kind, next, next, term->node.characters});
+    uint32_t first = lay_term(arena, automaton, &term->parts.items[term->parts.count - 1], next);
+    for (size_t i = term->parts.count - 1; i-- > 0;) {
+        uint32_t part =
+            lay_term(arena, automaton, &term->parts.items[i], term->is_choice ? next : first);
+        first = term->is_choice
+                    ? lay_node(arena, automaton, (struct node){NODE_EITHER, part, first})
+                    : part;
+    }
+    return first;
+}
+
+static bool is_full(const struct automaton *automaton)
+{
+    return automaton->nodes.count > AUTOMATON_MAX_NODES;
+}
+
+static uint32_t lay_term(struct arena *arena, struct automaton *automaton, const struct term *term,
+                         uint32_t next)
+{
+    uint32_t first = next;
+    if (term->most == UNBOUNDED) {
+        first = lay_node(arena, automaton, (struct node){NODE_EITHER, .other = next});
+        uint32_t body = lay_once(arena, automaton, term, first);
+        automaton->nodes.items[first].next = body;
+    }
+    for (int64_t i = term->least; i < term->most && !is_full(automaton); i++) {
+        uint32_t body = lay_once(arena, automaton, term, first);
+        first = lay_node(arena, automaton, (struct node){NODE_EITHER, body, next});
+    }
+    for (int64_t i = 0; i < term->least && !is_full(automaton); i++)
+        first = lay_once(arena, automaton, term, first);
+    return first;
+}
+
+/* The strings that start with a match of `term`. */
+static const struct automaton *automaton_of(struct arena *arena, const struct term *term)
+{
+    struct automaton *automaton = arena_new(arena, struct automaton);
+    uint32_t found = lay_node(arena, automaton, (struct node){NODE_FOUND});
+    automaton->entry = lay_term(arena, automaton, term, found);
+    return is_full(automaton) ? NULL : automaton;
+}
+
+static struct term any_characters(struct arena *arena, int64_t least, int64_t most)
+{
+    return (struct term){
+        .node = {NODE_CHARACTER, .characters = one_range(arena, 0, LAST_CHARACTER)},
+        .least = least,
+        .most = most,
+    };
+}
+
+const struct automaton *automaton_of_pattern(struct arena *arena, struct bytes pattern)
+{
+    struct parser parser = {arena, pattern};
+    struct term choice = take_choice(&parser), whole = empty_term();
     if (parser.gave_up || parser.rest.size)
         return NULL;
-    Z3_sort sort = Z3_mk_re_sort(z3, Z3_mk_string_sort(z3));
-    Z3_ast found = Z3_mk_re_empty(z3, sort), anything = Z3_mk_re_full(z3, sort);
-    for (int i = 0; i < ANCHORINGS; i++) {
-        Z3_ast language = piece.language[i];
-        if (language && !(i & AT_START))
-            language = one_then(z3, anything, language);
-        if (language && !(i & AT_END))
-            language = one_then(z3, language, anything);
-        found = either(z3, found, language);
+    /* Without the leading repeat, a search can tell early that an anchored pattern has failed. */
+    if (pattern.data[0] != '^' || choice.parts.count > 1 ||
+        choice.parts.items[0].parts.items[0].least == 0)
+        list_push(arena, &whole.parts, any_characters(arena, 0, UNBOUNDED));
+    list_push(arena, &whole.parts, choice);
+    return automaton_of(arena, &whole);
+}
+
+const struct automaton *automaton_of_constant(struct arena *arena, struct bytes text)
+{
+    struct term whole = empty_term();
+    while (text.size) {
+        uint32_t character = take_character(&text);
+        list_push(arena, &whole.parts,
+                  term_of(NODE_CHARACTER, one_range(arena, character, character)));
     }
-    return found;
+    list_push(arena, &whole.parts, term_of(NODE_AT_END, (struct ranges){0}));
+    return automaton_of(arena, &whole);
+}
+
+const struct automaton *automaton_of_min_length(struct arena *arena, int64_t length)
+{
+    struct term whole = any_characters(arena, length, length);
+    return length < AUTOMATON_MAX_NODES ? automaton_of(arena, &whole) : NULL;
 }

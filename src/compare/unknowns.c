@@ -62,25 +62,14 @@ struct unknown *unknown_new(struct problem *problem)
                               BOTH(z3, Z3_mk_gt(z3, value->fraction, zero),
                                    Z3_mk_lt(z3, value->fraction, one)),
                               Z3_mk_eq(z3, value->fraction, zero)));
+    list_push(problem->arena, &problem->values, value);
     return value;
 }
 
-static Z3_ast number_term(Z3_context z3, const struct unknown *value)
+Z3_ast unknown_number(struct problem *problem, const struct unknown *value)
 {
-    return Z3_mk_add(z3, 2, (Z3_ast[]){Z3_mk_int2real(z3, value->whole), value->fraction});
-}
-
-static Z3_ast text_term(struct problem *problem, struct unknown *value)
-{
-    Z3_context z3 = problem->z3;
-    if (value->text)
-        return value->text;
-    value->text = fresh(z3, Z3_mk_string_sort);
-    Z3_ast letters = Z3_mk_re_star(z3, letter_range(z3, 0, ALPHABET_SIZE - 1));
-    assume(problem, Z3_mk_seq_in_re(z3, value->text, letters));
-    assume(problem, Z3_mk_implies(z3, unknown_is(problem, value, TYPE_STRING),
-                                  Z3_mk_eq(z3, Z3_mk_seq_length(z3, value->text), value->length)));
-    return value->text;
+    Z3_ast whole = Z3_mk_int2real(problem->z3, value->whole);
+    return Z3_mk_add(problem->z3, 2, (Z3_ast[]){whole, value->fraction});
 }
 
 static const struct member *find_member(const struct unknown *object, const char *name)
@@ -115,11 +104,11 @@ static Z3_ast find_claim(const struct claims *claims, const json_t *about)
 }
 
 static Z3_ast claim(struct problem *problem, struct claims *claims, const json_t *about,
-                    const struct constraint *constraint)
+                    const void *meaning)
 {
     if (!find_claim(claims, about))
         list_push(problem->arena, claims,
-                  (struct claim){about, constraint, fresh(problem->z3, Z3_mk_bool_sort)});
+                  (struct claim){about, meaning, fresh(problem->z3, Z3_mk_bool_sort)});
     return find_claim(claims, about);
 }
 
@@ -133,10 +122,11 @@ static Z3_ast equals(struct problem *problem, struct unknown *value, json_t *con
     if (json_is_boolean(constant))
         add(&all, json_is_true(constant) ? value->truth : Z3_mk_not(z3, value->truth));
     if (json_is_number(constant))
-        add(&all, Z3_mk_eq(z3, number_term(z3, value), exact(problem, constant)));
+        add(&all, Z3_mk_eq(z3, unknown_number(problem, value), exact(problem, constant)));
     struct bytes text = {json_string_value(constant), json_string_length(constant)};
     if (text.data)
-        add(&all, Z3_mk_eq(z3, text_term(problem, value), string_term(&problem->alphabet, text)));
+        add(&all, claim(problem, &value->equal_to, constant,
+                        automaton_of_constant(problem->arena, text)));
     if (json_is_array(constant))
         add(&all, Z3_mk_eq(z3, value->length, integer(z3, (int64_t)json_array_size(constant))));
     if (json_is_object(constant))
@@ -167,7 +157,7 @@ static Z3_ast is_multiple(struct problem *problem, struct unknown *value, const 
 {
     Z3_context z3 = problem->z3;
     if (json_is_real(divisor))
-        return claim(problem, &value->untranslated, divisor, NULL);
+        return claim(problem, &value->multiple_of, divisor, NULL);
     Z3_ast remainder = Z3_mk_mod(z3, value->whole, integer(z3, json_integer_value(divisor)));
     return BOTH(z3, unknown_is(problem, value, TYPE_INTEGER),
                 Z3_mk_eq(z3, remainder, integer(z3, 0)));
@@ -188,25 +178,34 @@ static Z3_ast number_holds(struct problem *problem, struct unknown *value,
     struct terms all = {0};
     array_each (entry, bounds)
         if (entry->bound)
-            add(&all, entry->compare(problem->z3, number_term(problem->z3, value),
+            add(&all, entry->compare(problem->z3, unknown_number(problem, value),
                                      exact(problem, entry->bound)));
     if (constraint->multiple_of)
         add(&all, is_multiple(problem, value, constraint->multiple_of));
     return all_of(problem->z3, &all);
 }
 
+static Z3_ast is_as_long_as(struct problem *problem, struct unknown *value, int64_t length)
+{
+    json_t *about = arena_keep_json(problem->arena, json_integer(length));
+    return find_claim(&value->as_long_as, about)
+               ?: claim(problem, &value->as_long_as, about,
+                        automaton_of_min_length(problem->arena, length));
+}
+
 static Z3_ast string_holds(struct problem *problem, struct unknown *value,
                            const struct constraint *constraint)
 {
-    Z3_context z3 = problem->z3;
-    Z3_ast fits = is_between(z3, value->length, constraint->min_length, constraint->max_length);
-    if (!constraint->pattern.code)
-        return fits;
-    Z3_ast language = pattern_language(&problem->alphabet, constraint->pattern.text);
-    return BOTH(z3, fits,
-                language ? Z3_mk_seq_in_re(z3, text_term(problem, value), language)
-                         : claim(problem, &value->untranslated,
-                                 json_object_get(constraint->written, "pattern"), NULL));
+    struct terms all = {0};
+    if (constraint->min_length > 0)
+        add(&all, is_as_long_as(problem, value, constraint->min_length));
+    if (constraint->max_length < INT64_MAX)
+        add(&all,
+            Z3_mk_not(problem->z3, is_as_long_as(problem, value, constraint->max_length + 1)));
+    if (constraint->pattern.code)
+        add(&all, claim(problem, &value->matching, json_object_get(constraint->written, "pattern"),
+                        automaton_of_pattern(problem->arena, constraint->pattern.text)));
+    return all_of(problem->z3, &all);
 }
 
 static Z3_ast array_holds(struct problem *problem, struct unknown *value,
@@ -237,7 +236,8 @@ static Z3_ast object_holds(struct problem *problem, struct unknown *value,
         add(&all, member_holds(problem, unknown_member(problem, value, property->name),
                                property->constraint));
     if (constraint->additional)
-        add(&all, claim(problem, &value->every_other_member, constraint->written, constraint));
+        add(&all, claim(problem, &value->every_other_member, constraint->written,
+                        constraint->additional));
     return all_of(problem->z3, &all);
 }
 
@@ -315,7 +315,7 @@ static void close_array(struct problem *problem, struct unknown *array)
         for (size_t i = 0; i < array->elements.count; i++)
             add(&all, Z3_mk_implies(
                           z3, Z3_mk_gt(z3, array->length, integer(z3, (int64_t)i)),
-                          unknown_satisfies(problem, array->elements.items[i], every->constraint)));
+                          unknown_satisfies(problem, array->elements.items[i], every->meaning)));
         assume(problem, Z3_mk_eq(z3, every->term, all_of(z3, &all)));
     }
 }
@@ -340,7 +340,7 @@ static void close_object(struct problem *problem, struct unknown *object)
         unknown_member(problem, object, text_format(problem->arena, "other%d", i));
     list_each (every, &object->every_other_member)
         define_for_others(problem, object, json_object_get(every->about, "properties"),
-                          every->constraint->additional, every->term);
+                          every->meaning, every->term);
     list_each (none, &object->no_other_member)
         define_for_others(problem, object, none->about, NULL, none->term);
 }

@@ -4,6 +4,6 @@
 #include "schema/json.h"
 
 /* `old` and `new` are lists that read_policy() accepts. The answer is {"relation", "witness"}, and
- * lives as long as the arena. This waits for it: at most a minute. */
+ * lives as long as the arena. This waits for it: at most 20 seconds. */
 bool compare_policies(struct arena *arena, json_t *old, json_t *new, json_t **answer,
                       struct error *error);
