@@ -1,8 +1,6 @@
 #include "host/tools.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "host/toolchain/add.h"
@@ -40,12 +38,52 @@ static void consult_patch(struct resolver *resolver, const char *path, struct fo
                                   .content = line.data ? line : bytes_of("")};
 }
 
-static bool find_command(struct resolver *resolver, struct found *program)
+/* A relative path starts from the working folder. */
+static const char *absolute_name(const struct resolver *resolver, const char *name)
+{
+    return strchr(name, '/')
+               ? path_tidy(resolver->arena, path_join(resolver->arena, resolver->workspace, name))
+               : name;
+}
+
+/* A linked worktree or a submodule keeps its repository elsewhere, and says where in a file. That
+ * file is hostile, so it only shapes the advice. */
+static bool check_git_folder(struct resolver *resolver)
+{
+    struct arena *arena = resolver->arena;
+    struct bytes text;
+    struct found folder;
+    if (!look_at_settings(resolver, path_join(arena, resolver->workspace, ".git"), &text))
+        return false;
+    const char *target = text.data ? text_after(text.data, "gitdir: ") : NULL;
+    if (!target ||
+        !look_at(resolver,
+                 path_join(arena, resolver->workspace,
+                           text_copy(arena, target, strcspn(target, "\r\n"))),
+                 &folder) ||
+        is_granted(resolver, folder.real))
+        return true;
+    const char *parent = path_parent(arena, folder.real);
+    return fail(resolver->error, ERROR_INVALID,
+                "the workspace keeps its git repository elsewhere: grant it with --write \"%s\"",
+                text_equal(path_name(parent), "worktrees") ? path_parent(arena, parent)
+                                                           : folder.real);
+}
+
+/* Two commands that work in a shell and would only puzzle in a cell. */
+static bool check_command(struct resolver *resolver, const char *tool)
 {
     const struct strings *command = &resolver->task->command;
-    const char *name = command->items[0];
-    if (strchr(name, '/'))
-        name = path_tidy(resolver->arena, path_join(resolver->arena, resolver->workspace, name));
+    if (text_equal(tool, "rust") && command->count > 1 && command->items[1][0] == '+')
+        return fail(resolver->error, ERROR_INVALID,
+                    "rustup is not in the cell to read \"%s\": use --env RUSTUP_TOOLCHAIN=%s",
+                    command->items[1], command->items[1] + 1);
+    return !text_equal(tool, "git") || check_git_folder(resolver);
+}
+
+static bool find_command(struct resolver *resolver, struct found *program)
+{
+    const char *name = absolute_name(resolver, resolver->task->command.items[0]);
     if (!search_program(resolver, name, REACH_ANY, program))
         return false;
     consult_patch(resolver, name, program);
@@ -53,12 +91,6 @@ static bool find_command(struct resolver *resolver, struct found *program)
         return fail_no_program(resolver, name);
     if (name[0] != '/')
         grant_search_folder(resolver, path_parent(resolver->arena, program->path));
-    const struct toolchain *toolchain = toolchain_of(resolver, program);
-    if (toolchain && text_equal(toolchain->name, "rust") && command->count > 1 &&
-        command->items[1][0] == '+')
-        return fail(resolver->error, ERROR_INVALID,
-                    "rustup is not in the cell to read \"%s\": use --env RUSTUP_TOOLCHAIN=%s",
-                    command->items[1], command->items[1] + 1);
     return true;
 }
 
@@ -80,7 +112,7 @@ static bool resolve_command(struct resolver *resolver, struct resolved *resolved
         tool->name = strchr(name, '/') ? program.path : name;
     resolved->program = tool->program = program.path;
     resolved->program_file = program.real;
-    return true;
+    return check_command(resolver, tool->name);
 }
 
 static bool resolve_toolchain(struct resolver *resolver, const struct toolchain *toolchain)
@@ -115,22 +147,32 @@ static bool fail_unknown_tool(struct resolver *resolver, const struct config *co
 static bool resolve_program(struct resolver *resolver, const struct config *config,
                             const char *name)
 {
-    char folder[PATH_MAX];
-    if (name[0] != '/' && strchr(name, '/')) {
-        if (!getcwd(folder, sizeof folder))
-            return fail_errno(resolver->error, "cannot find the current folder");
-        name = path_tidy(resolver->arena, path_join(resolver->arena, folder, name));
-    }
     struct found program;
     if (!search_program(resolver, name, REACH_ANY, &program))
         return false;
     if (!program.real)
         return name[0] == '/' ? fail_no_program(resolver, name)
                               : fail_unknown_tool(resolver, config, name);
-    resolver->tool->name = name;
+
     resolver->tool->program = program.path;
     grant_search_folder(resolver, path_parent(resolver->arena, program.path));
-    return add_program(resolver, &program);
+    return add_program(resolver, &program) && grant_matches(resolver, "/", "/usr/lib/locale");
+}
+
+static void collect_named(struct resolver *resolver)
+{
+    struct strings names = {0};
+    list_each (name, &resolver->task->tools) {
+        const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, *name);
+        list_push(resolver->arena, &names, absolute_name(resolver, *name));
+        if (toolchain && toolchain->configured) {
+            strings_extend(resolver->arena, &names, &toolchain->main);
+            strings_extend(resolver->arena, &names, &toolchain->programs);
+        }
+    }
+    list_each (name, &names)
+        if (**name == '/')
+            list_push(resolver->arena, &resolver->named, *name);
 }
 
 static bool resolve_tool(struct resolver *resolver, const struct config *config, const char *name,
@@ -176,11 +218,12 @@ bool tools_resolve(struct arena *arena, const struct task *task, const struct co
     strings_extend(arena, &resolver.distrusted, &resolved->write);
     if (!catalogue_read(arena, config, &resolver.catalogue, error))
         return false;
+    collect_named(&resolver);
     if (task->command.count && !resolve_command(&resolver, resolved))
         return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);
     list_each (name, &task->tools)
         if (!json_object_get(config->host_tools, *name) &&
-            !resolve_tool(&resolver, config, *name, resolved))
+            !resolve_tool(&resolver, config, absolute_name(&resolver, *name), resolved))
             return fail_within(error, "tools: cannot grant \"%s\"", *name);
     order_search_path(&resolver, &resolved->tools);
     return true;

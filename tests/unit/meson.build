@@ -5,6 +5,7 @@ unit_tests = [
   'limits',
   'path',
   'text',
+  'toolchain',
 ]
 
 foreach name : unit_tests

@@ -4,8 +4,6 @@
 #include "schema/resolved.h"
 
 // clang-format off
-#define LIST_OF(type, ...) {(type[]){__VA_ARGS__}, COUNT_OF(((type[]){__VA_ARGS__}))}
-#define NAMES(...) LIST_OF(const char *, __VA_ARGS__)
 #define VARIABLES(...) LIST_OF(struct variable, __VA_ARGS__)
 
 const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
@@ -41,7 +39,8 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
     {
         .name = "python",
         .main = NAMES("python3", "python"),
-        .commands = NAMES("python[23].[0-9]*", "python2", "pypy", "pypy3*"),
+        .commands = NAMES("python[23].[0-9]", "python3.[0-9][0-9dmt]",
+                          "python3.[0-9][0-9][dt]", "python2", "pypy", "pypy3*"),
         .companions = NAMES("pip", "pip3", "pytest", "pytest-3"),
         .landmarks = NAMES("lib/python[23].*/os.py", "lib64/python[23].*/os.py", "lib/pypy*/os.py"),
         .read = NAMES("/etc/mime.types"),
@@ -63,7 +62,7 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
         .landmarks = NAMES("libexec/gcc"),
         .read = NAMES("lib/gcc", "libexec/gcc", "lib/bfd-plugins", "/usr/lib/gcc", "/usr/include",
                       "/usr/local/include", "/usr/local/lib", "/usr/lib/pkgconfig",
-                      "/usr/share/pkgconfig", "/etc/ld.so.cache", "/etc/alternatives/lib*"),
+                      "/usr/share/pkgconfig", "/etc/alternatives/lib*"),
         .includes = NAMES("libraries", "clang"),
         .env = VARIABLES({"OMP_NUM_THREADS", "{cpus}"}),
         .needs = NAMES(NEED_TRACE),
@@ -150,6 +149,29 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
         .includes = NAMES("libraries"),
     },
     {
+        .name = "ruby",
+        .main = NAMES("ruby"),
+        .companions = NAMES("ruby", "gem", "rake", "bundle"),
+        .landmarks = NAMES("lib/ruby/*/rubygems.rb"),
+        .read = NAMES("lib/ruby", "share/ruby", "share/gems", "share/rubygems*", "/var/lib/gems"),
+        .includes = NAMES("libraries", "certificates"),
+    },
+    {
+        .name = "cmake",
+        .main = NAMES("cmake"),
+        .commands = NAMES("ctest"),
+        .programs = NAMES("ninja"),
+        .companions = NAMES("cmake", "ctest"),
+        .read = NAMES("share/cmake*"),
+        .includes = NAMES("make"),
+        .env = VARIABLES({"CMAKE_BUILD_PARALLEL_LEVEL", "{cpus}"}),
+    },
+    {
+        .name = "ldconfig", /* Python's ctypes.util.find_library asks it */
+        .main = NAMES("/sbin/ldconfig"),
+        .read = NAMES(LOADER_CACHE),
+    },
+    {
         .name = "curl",
         .main = NAMES("curl"),
         .commands = NAMES("wget"),
@@ -157,7 +179,7 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
     },
     {
         .name = "system",
-        .read = NAMES("/usr", "/bin", "/sbin", "/lib", "/etc/alternatives", "/etc/ld.so.cache",
+        .read = NAMES("/usr", "/bin", "/sbin", "/lib", "/etc/alternatives", LOADER_CACHE,
                       "/etc/os-release", "/etc/terminfo", "/etc/magic", "/etc/fonts"),
         .includes = NAMES("sh", "python", "cc", "make", "git", "node", "java", "rust", "go",
                           "perl"),

@@ -60,7 +60,7 @@ static bool read_toolchains(struct arena *arena, const struct config *config,
     const char *name;
     json_t *value;
     json_object_foreach (config->toolchains, name, value) {
-        struct toolchain toolchain = {.name = name};
+        struct toolchain toolchain = {.name = name, .configured = true};
         if (!read_fields(&config->document, value, toolchain_fields, &toolchain, error))
             return fail_within(error, "%s", name);
         list_push(arena, catalogue, toolchain);

@@ -13,6 +13,12 @@
 #define LOADER "/lib/ld-linux-aarch64.so.1"
 #define RUST_HOST "aarch64-unknown-linux-gnu"
 #endif
+#define LOADER_CACHE "/etc/ld.so.cache"
+
+// clang-format off
+#define LIST_OF(type, ...) {(type[]){__VA_ARGS__}, COUNT_OF(((type[]){__VA_ARGS__}))}
+#define NAMES(...) LIST_OF(const char *, __VA_ARGS__)
+// clang-format on
 
 /* A toolchain's prefix is the folder above that of its main program's real file. */
 struct toolchain {
@@ -26,6 +32,7 @@ struct toolchain {
     struct strings includes; /* other toolchains, where they are installed */
     struct variables env;    /* values may hold {prefix}, {cpus} and {heap_mib} */
     struct strings needs, devices;
+    bool configured; /* by the operator, for this host: all that it spells out must be there */
 };
 struct toolchains LIST(struct toolchain);
 

@@ -7,13 +7,10 @@
 #include "base/path.h"
 #include "host/toolchain/add.h"
 
-#define LOADER_CACHE "/etc/ld.so.cache"
-
 enum { MAX_LIBRARIES = 1024, MAX_RUN_PATH_FOLDERS = 64, LOADER_CACHE_MAX_SIZE = 16 << 20 };
 
-static const char *const default_folders[] = {
-    "/lib/" MULTIARCH, "/usr/lib/" MULTIARCH, "/lib64", "/usr/lib64", "/lib", "/usr/lib",
-};
+static const struct strings default_folders =
+    NAMES("/lib/" MULTIARCH, "/usr/lib/" MULTIARCH, "/lib64", "/usr/lib64", "/lib", "/usr/lib");
 
 /* The program or one of its libraries. */
 struct object {
@@ -21,6 +18,7 @@ struct object {
     struct elf elf;
     struct strings rpath; /* its own, then those of the objects that led to it */
     bool steered;         /* it or one of those is hostile */
+    bool needs_cache;     /* the loader would not find it otherwise */
 };
 
 struct load {
@@ -44,16 +42,25 @@ static struct strings run_path_folders(struct arena *arena, const struct object 
     return folders;
 }
 
+/* A hostile file could otherwise name any program, or any ELF file of the operator's, as a library.
+ */
+static bool may_load(const struct resolver *resolver, const struct object *user,
+                     const struct found *file, bool by_its_path)
+{
+    if (is_granted(resolver, file->real) || !(user->steered || file->steered))
+        return true;
+    return strstr(path_name(file->real), ".so") &&
+           (is_system_path(file->real) || !(by_its_path || file->steered));
+}
+
+/* `by_its_path` if `user` said where to look, and not the operator or the system. */
 static bool read_library(struct resolver *resolver, const struct object *user, const char *path,
-                         bool steered, struct object *library)
+                         bool by_its_path, struct object *library)
 {
     struct image image;
-    if (path[0] != '/' || !look_at(resolver, path, &library->file))
-        return false;
-    if ((steered || library->file.steered) && !is_system_path(library->file.real) &&
-        !is_granted(resolver, library->file.real))
-        return false;
-    if (!look_inside(resolver, &library->file, &image))
+    if (path[0] != '/' || !look_at(resolver, path, &library->file) ||
+        !may_load(resolver, user, &library->file, by_its_path) ||
+        !look_inside(resolver, &library->file, &image))
         return false;
     bool is_elf = elf_read(resolver->arena, &image, &library->elf);
     fd_close(&image.fd);
@@ -61,10 +68,10 @@ static bool read_library(struct resolver *resolver, const struct object *user, c
 }
 
 static bool find_in(struct resolver *resolver, const struct object *user, struct strings folders,
-                    const char *name, bool steered, struct object *library)
+                    const char *name, bool by_its_path, struct object *library)
 {
     list_each (folder, &folders)
-        if (read_library(resolver, user, path_join(resolver->arena, *folder, name), steered,
+        if (read_library(resolver, user, path_join(resolver->arena, *folder, name), by_its_path,
                          library))
             return true;
     return false;
@@ -91,34 +98,26 @@ static bool find_in_cache(struct resolver *resolver, const struct object *user, 
         resolver->loader_cache = bytes_of("");
     struct strings paths = loader_cache_find(resolver->arena, resolver->loader_cache, name);
     list_each (path, &paths)
-        if (read_library(resolver, user, *path, false, library))
+        if (read_library(resolver, user, *path, false, library)) {
+            library->needs_cache =
+                !strings_contain(&default_folders, path_parent(resolver->arena, *path));
             return true;
+        }
     return false;
 }
 
-/* Clears `library->file.real` if there is none. */
 static bool find_library(struct resolver *resolver, const struct object *user, const char *name,
                          struct object *library)
 {
-    struct strings defaults = {(const char **)default_folders, COUNT_OF(default_folders)};
+    if (strchr(name, '/'))
+        return read_library(resolver, user, name, true, library);
     struct strings runpath = run_path_folders(resolver->arena, user, user->elf.runpath);
-    if (strchr(name, '/')) {
-        if (read_library(resolver, user, name, user->steered, library))
-            return true;
-    } else if ((!user->elf.runpath &&
-                find_in(resolver, user, user->rpath, name, user->steered, library)) ||
-               find_by_variable(resolver, user, name, library) ||
-               find_in(resolver, user, runpath, name, user->steered, library)) {
-        return true;
-    } else if (!text_equal(name, "libc.so.6") && find_in_cache(resolver, user, name, library)) {
-        /* The C library is where its loader expects it, which spares most runs the cache. */
-        return strings_contain(&defaults, path_parent(resolver->arena, library->file.path)) ||
-               grant_matches(resolver, "/", LOADER_CACHE);
-    } else if (find_in(resolver, user, defaults, name, false, library)) {
-        return true;
-    }
-    library->file.real = NULL;
-    return true;
+    /* The C library is where its loader expects it, which spares most runs the cache. */
+    return (!user->elf.runpath && find_in(resolver, user, user->rpath, name, true, library)) ||
+           find_by_variable(resolver, user, name, library) ||
+           find_in(resolver, user, runpath, name, true, library) ||
+           (!text_equal(name, "libc.so.6") && find_in_cache(resolver, user, name, library)) ||
+           find_in(resolver, user, default_folders, name, false, library);
 }
 
 static void queue_object(struct load *load, struct object object, const struct object *user)
@@ -150,18 +149,17 @@ static bool add_needed(struct load *load, const struct object *user, const char 
         grant_need(resolver, NEED_TRACE);
     struct object library = {0};
     if (!find_library(resolver, user, name, &library))
-        return false;
-    if (!library.file.real)
         return true;
     queue_object(load, library, user);
-    return grant(resolver, &library.file);
+    return grant(resolver, &library.file) &&
+           (!library.needs_cache || grant_matches(resolver, "/", LOADER_CACHE));
 }
 
 static bool add_loader(struct load *load, const struct object *program)
 {
     struct object loader;
     list_push(load->resolver->arena, &load->names, path_name(program->elf.interpreter));
-    if (read_library(load->resolver, program, program->elf.interpreter, program->steered, &loader))
+    if (read_library(load->resolver, program, program->elf.interpreter, true, &loader))
         return grant(load->resolver, &loader.file);
     return fail(load->resolver->error, ERROR_INVALID,
                 "its loader \"%s\" is not installed: if it is there, grant it with --read",

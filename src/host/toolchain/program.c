@@ -41,14 +41,11 @@ static bool is_installed(struct resolver *resolver, const struct found *program)
 
 static bool check_steering(struct resolver *resolver, const struct found *program)
 {
-    bool allowed = !program->steered || is_installed(resolver, program);
-    list_each (link, &program->links)
-        if (program->steered && paths_covering(&resolver->grants->protected, link->path))
-            allowed = false;
-    return allowed || fail(resolver->error, ERROR_REFUSED,
-                           "the workspace points at a program that is not installed, by way of "
-                           "\"%s\": if it may run, grant it with --tool or --read",
-                           program->path);
+    return !program->steered || is_installed(resolver, program) ||
+           fail(resolver->error, ERROR_REFUSED,
+                "the workspace points at a program that is not installed, by way of "
+                "\"%s\": if it may run, grant it with --tool or --read",
+                program->path);
 }
 
 static bool add_interpreter(struct resolver *resolver, const struct found *script, const char *name,

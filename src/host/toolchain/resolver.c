@@ -43,8 +43,8 @@ static bool look_at_host(struct resolver *resolver, struct found *found)
     found->mode = traced.status.st_mode;
     found->hostile = paths_covering(&resolver->distrusted, found->real);
     list_each (link, &found->links) {
-        if (path_covers("/proc", link->path))
-            return fail_with(EACCES); /* these lead into the supervisor */
+        if (paths_covering(&resolver->grants->protected, link->path))
+            return fail_with(EACCES); /* /proc/self/exe, for one */
         found->steered |= paths_covering(&resolver->distrusted, link->path) != NULL;
     }
     return true;

@@ -18,6 +18,8 @@ struct resolver {
     struct strings distrusted; /* the workspace and the `write` grants */
     const char *workspace;     /* as the cell sees it */
 
+    struct strings named; /* programs that `tools` gives by path: these come before PATH */
+
     struct strings search_path;      /* the operator's PATH; read on first use */
     struct bytes loader_cache;       /* likewise */
     struct strings toolchains_added; /* to any tool so far */

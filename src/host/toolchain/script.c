@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "base/path.h"
-
 enum { SHEBANG_MAX = 256 }; /* the kernel reads no more */
 
 static bool skip(struct bytes *text, const char *prefix)
@@ -79,10 +77,12 @@ bool shebang_read(struct arena *arena, struct bytes head, struct shebang *sheban
         text_split(arena, text_copy(arena, line.data, MIN(line.size, SHEBANG_MAX)), " \t");
     if (!words.count)
         return false;
-    shebang->interpreter = words.items[0];
-    shebang->program = text_equal(path_name(words.items[0]), "env")
-                           ? program_of_env(&words)
-                           : program_of_launcher(arena, take_until(&head, '\n'));
+    const char *interpreter = words.items[0];
+    *shebang = (struct shebang){interpreter};
+    if (text_equal(interpreter, "/usr/bin/env") || text_equal(interpreter, "/bin/env"))
+        shebang->program = program_of_env(&words);
+    if (text_equal(interpreter, "/bin/sh"))
+        shebang->program = program_of_launcher(arena, take_until(&head, '\n'));
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 struct shebang {
     const char *interpreter;
-    const char *program; /* what `env`, as the interpreter, would look for; otherwise NULL */
+    const char *program; /* what the interpreter merely starts, as `env` does; or NULL */
 };
 
 bool shebang_read(struct arena *arena, struct bytes head, struct shebang *shebang);

@@ -5,18 +5,31 @@
 
 #include "base/path.h"
 
+static struct strings folders_of(struct arena *arena, const char *variable)
+{
+    struct strings entries = text_split(arena, variable, ":"), folders = {0};
+    list_each (entry, &entries) {
+        const char *folder = path_tidy(arena, *entry);
+        if (folder[0] == '/' && !strings_contain(&folders, folder) && access(folder, X_OK) == 0)
+            list_push(arena, &folders, folder);
+    }
+    return folders;
+}
+
 const struct strings *search_folders(struct resolver *resolver)
 {
-    if (resolver->search_path.count)
-        return &resolver->search_path;
-    struct strings entries = text_split(resolver->arena, getenv("PATH") ?: "/usr/bin:/bin", ":");
-    list_each (entry, &entries) {
-        const char *folder = path_tidy(resolver->arena, *entry);
-        if (folder[0] == '/' && !strings_contain(&resolver->search_path, folder) &&
-            access(folder, X_OK) == 0)
-            list_push(resolver->arena, &resolver->search_path, folder);
-    }
+    if (!resolver->search_path.count)
+        resolver->search_path = folders_of(resolver->arena, getenv("PATH") ?: "/usr/bin:/bin");
     return &resolver->search_path;
+}
+
+/* A PATH that the task sets is the one in the cell, so it decides what a name means there. */
+static struct strings folders_within_reach(struct resolver *resolver, enum reach reach)
+{
+    list_each (variable, &resolver->task->env)
+        if (reach == REACH_ANY && text_equal(variable->name, "PATH"))
+            return folders_of(resolver->arena, variable->value);
+    return *search_folders(resolver);
 }
 
 /* rustup's stand-ins are symbolic or hard links to rustup itself. */
@@ -72,7 +85,11 @@ bool search_program(struct resolver *resolver, const char *name, enum reach reac
 {
     if (name[0] == '/')
         return try_path(resolver, name, reach, found);
-    list_each (folder, search_folders(resolver)) {
+    list_each (path, &resolver->named)
+        if (text_equal(path_name(*path), name))
+            return try_path(resolver, *path, reach, found);
+    struct strings folders = folders_within_reach(resolver, reach);
+    list_each (folder, &folders) {
         const char *path = path_join(resolver->arena, *folder, name);
         if (access(path, X_OK) != 0)
             continue;

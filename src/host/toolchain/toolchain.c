@@ -14,8 +14,9 @@ static bool is_python(const struct toolchain *toolchain)
 const struct toolchain *toolchain_of(const struct resolver *resolver, const struct found *program)
 {
     const struct toolchain *toolchain =
-        catalogue_find_command(&resolver->catalogue, path_name(program->real))
-            ?: catalogue_find_command(&resolver->catalogue, path_name(program->path));
+        catalogue_find_command(&resolver->catalogue, path_name(program->real));
+    if (!toolchain && !program->steered)
+        toolchain = catalogue_find_command(&resolver->catalogue, path_name(program->path));
     /* Of the workspace's own programs, only a venv's interpreter stands for an installation. */
     return toolchain && (!program->hostile || is_python(toolchain)) ? toolchain : NULL;
 }
@@ -61,7 +62,14 @@ static bool add_reads(struct resolver *resolver, const struct toolchain *toolcha
     list_each (pattern, &toolchain->read) {
         const char *in_home = text_after(*pattern, "~/");
         const char *folder = in_home ? resolver->grants->home : **pattern == '/' ? "/" : prefix;
-        if (folder && !grant_matches(resolver, folder, in_home ?: *pattern))
+        if (!folder)
+            continue;
+        struct found found;
+        if (toolchain->configured && !strpbrk(*pattern, "*?[") &&
+            !look_at(resolver, path_join(resolver->arena, folder, in_home ?: *pattern), &found))
+            return fail(resolver->error, ERROR_INVALID, "the toolchain \"%s\" reads \"%s\": %m",
+                        toolchain->name, *pattern);
+        if (!grant_matches(resolver, folder, in_home ?: *pattern))
             return false;
     }
     return true;
@@ -82,9 +90,13 @@ static bool add_programs(struct resolver *resolver, const struct toolchain *tool
     list_each (name, &toolchain->programs) {
         if (!search_program(resolver, *name, REACH_TRUSTED, &program))
             return false;
+        if (!program.real && toolchain->configured)
+            return fail(resolver->error, ERROR_UNAVAILABLE,
+                        "the toolchain \"%s\" has \"%s\", which is not installed", toolchain->name,
+                        *name);
         if (!program.real)
             continue;
-        if (**name != '/')
+        if (**name != '/' || toolchain->configured)
             grant_search_folder(resolver, path_parent(resolver->arena, program.path));
         if (!add_member(resolver, &program))
             return fail_within(resolver->error, "%s", *name);
@@ -164,6 +176,22 @@ static bool add_search_folders(struct resolver *resolver)
     return true;
 }
 
+/* What was installed by hand beside the system's libraries is found only through the cache. */
+static bool add_local_libraries(struct resolver *resolver)
+{
+    return !look_for(resolver, "/usr/local/lib", "lib*.so*").count ||
+           (grant_matches(resolver, "/", "/usr/local/lib") &&
+            grant_matches(resolver, "/", LOADER_CACHE));
+}
+
+/* The parts of two built-in entries that data cannot express. */
+static bool add_found_parts(struct resolver *resolver, const struct toolchain *toolchain)
+{
+    if (text_equal(toolchain->name, "libraries"))
+        return add_local_libraries(resolver);
+    return !text_equal(toolchain->name, "system") || add_search_folders(resolver);
+}
+
 bool add_toolchain(struct resolver *resolver, const struct toolchain *toolchain,
                    const struct found *main)
 {
@@ -179,8 +207,7 @@ bool add_toolchain(struct resolver *resolver, const struct toolchain *toolchain,
     list_each (name, &toolchain->includes)
         if (!add_included_toolchain(resolver, *name))
             return false;
-    return add_programs(resolver, toolchain) &&
-           (!text_equal(toolchain->name, "system") || add_search_folders(resolver));
+    return add_programs(resolver, toolchain) && add_found_parts(resolver, toolchain);
 }
 
 bool toolchain_find_main(struct resolver *resolver, const struct toolchain *toolchain,
