@@ -3,6 +3,8 @@ sources = files(
   'error.c',
   'fd.c',
   'file.c',
+  'hash.c',
+  'lines.c',
   'loop.c',
   'path.c',
   'text.c',

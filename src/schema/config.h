@@ -6,23 +6,34 @@
 /* The most that a task may ask for. An empty list allows nothing of its kind. */
 struct ceiling {
     bool set;
-    bool lists_tools;
+    bool lists_tools; /* without that, a command's own program is still allowed */
+    bool lists_env;   /* a variable is no grant, so it is bounded only if this is listed */
     struct strings workspace, read, write, tools, network, devices, secrets, release, env;
     struct envelope envelope; /* negative where it sets no bound */
 };
 
 struct config {
     const char *path; /* NULL if there is none */
+    const char *home; /* the operator's, real; NULL if unknown */
+    const char *state_folder, *cache_folder,
+        *ledger; /* NULL where there is no home to put them in */
     struct document document;
     struct ceiling ceiling;
     struct strings protected;
     enum hostility min_hostility;
     bool require_cgroup; /* refuse to run under the watchdog */
     bool always_copy;    /* copy writable grants instead of laying an overlay on them */
-    json_t *labels, *policy, *secrets, *host_tools;
+    struct labelled_paths labels;
+    struct policy policy;
+    json_t *secrets, *host_tools;
     json_t *toolchains; /* read by the catalogue */
 };
 
-/* Relative paths start from `folder`, and `~` is `home`. */
-bool config_read(const struct document *document, const char *folder, const char *home,
-                 struct config *config, struct error *error);
+#define CONFIG_NONE ((struct config){.ceiling.envelope = ENVELOPE_UNSET})
+
+/* Relative paths start from `folder`, and `~` is `config->home`. */
+bool config_read(const struct document *document, const char *folder, struct config *config,
+                 struct error *error);
+/* A path as the config wrote it, made absolute. */
+const char *config_path(struct arena *arena, const struct config *config, const char *folder,
+                        const char *path);

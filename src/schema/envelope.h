@@ -14,6 +14,22 @@ struct envelope {
     int64_t max_output; /* bytes of each stream */
 };
 
+#define ENVELOPE_UNSET ((struct envelope){-1, -1, -1, -1, -1, -1})
+
+/* Fills in what is unset with its default, or with `most` where that is set and lower. */
+bool envelope_settle(struct envelope *envelope, const struct envelope *most, struct error *error);
+
+/* The rows of a field table, for a structure with an `envelope`. */
+/* clang-format off */
+#define ENVELOPE_FIELDS(type) \
+    {"cpu", read_cores, offsetof(type, envelope.cpu)}, \
+    {"memory", read_memory, offsetof(type, envelope.memory)}, \
+    {"wall_time", read_seconds, offsetof(type, envelope.wall_time)}, \
+    {"processes", read_processes, offsetof(type, envelope.processes)}, \
+    {"disk", read_disk, offsetof(type, envelope.disk)}, \
+    {"max_output", read_size, offsetof(type, envelope.max_output)}
+/* clang-format on */
+
 /* Each takes a number, or a string as people type one, and refuses what is out of range. */
 field_reader read_cores;     /* double */
 field_reader read_memory;    /* int64_t: "512M", "2GiB" */

@@ -41,3 +41,6 @@ struct evidence {
 
 json_t *counters_to_json(const struct counters *counters);
 json_t *evidence_to_json(const struct evidence *evidence);
+
+/* Sorts, drops repeats and cuts the list to `most`. Returns how many were cut. */
+int64_t entries_bound(struct strings *entries, size_t most);

@@ -146,8 +146,8 @@ bool fail_unknown_key(const struct document *document, json_t *object, const cha
     return line && fail_within(error, "line %zu", line);
 }
 
-bool read_fields(const struct document *document, json_t *object, const struct field *fields,
-                 void *into, struct error *error)
+bool check_keys(const struct document *document, json_t *object, const struct field *fields,
+                struct error *error)
 {
     if (!json_is_object(object))
         return fail(error, ERROR_INVALID, "must be a JSON object");
@@ -159,9 +159,16 @@ bool read_fields(const struct document *document, json_t *object, const struct f
     json_object_foreach (object, key, value)
         if (!strings_contain(&valid, key))
             return fail_unknown_key(document, object, key, &valid, error);
+    return true;
+}
 
+bool read_fields(const struct document *document, json_t *object, const struct field *fields,
+                 void *into, struct error *error)
+{
+    if (!check_keys(document, object, fields, error))
+        return false;
     for (const struct field *field = fields; field->key; field++) {
-        value = json_object_get(object, field->key);
+        json_t *value = json_object_get(object, field->key);
         if (!value && field->required)
             return fail(error, ERROR_INVALID, "\"%s\" is missing", field->key);
         if (value && !field->read(document, value, (char *)into + field->offset, error))

@@ -43,6 +43,8 @@ struct field {
  * line and the nearest valid key. */
 bool read_fields(const struct document *document, json_t *object, const struct field *fields,
                  void *into, struct error *error);
+bool check_keys(const struct document *document, json_t *object, const struct field *fields,
+                struct error *error);
 bool fail_unknown_key(const struct document *document, json_t *object, const char *key,
                       const struct strings *valid, struct error *error);
 

@@ -41,3 +41,8 @@ struct resolved {
     const char *home;            /* real, or NULL */
     struct strings protected;    /* both as written and real */
 };
+
+bool resolved_needs(const struct resolved *resolved, const char *need);
+/* The links of the grants and of every tool, sorted and each once. */
+struct links resolved_links(struct arena *arena, const struct resolved *resolved);
+json_t *resolved_to_json(const struct resolved *resolved);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "schema/envelope.h"
+#include "schema/label.h"
+#include "schema/policy.h"
 
 enum hostility { HOSTILITY_UNTRUSTED, HOSTILITY_HOSTILE, HOSTILITY_ARBITRARY };
 extern const char *const hostility_names[];
@@ -28,11 +30,17 @@ struct task {
     const char *patch_source, *input_source; /* the host files that options read them from */
     struct variables env;
     struct strings tools, read, write, network, devices, secrets, release;
-    json_t *labels, *policy;
+    struct labelled_paths labels;
+    struct policy policy;
     enum hostility hostility;
     struct envelope envelope;
 };
 
-/* Relative host paths start from `folder`, which is absolute. */
+field_reader read_command;  /* struct strings */
+field_reader read_releases; /* struct strings */
+
+/* Relative host paths start from `folder`, which is absolute. No default goes above `most`. */
 bool task_read(const struct document *document, json_t *object, const char *folder,
-               struct task *task, struct error *error);
+               const struct envelope *most, struct task *task, struct error *error);
+/* Only that the document's root has no unknown key. */
+bool task_check_keys(const struct document *document, struct error *error);

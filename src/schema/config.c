@@ -1,0 +1,73 @@
+#include "schema/config.h"
+
+#include "base/path.h"
+#include "schema/destination.h"
+
+static bool read_one_or_more(const struct document *document, json_t *value, void *into,
+                             struct error *error)
+{
+    if (json_is_string(value))
+        value = arena_keep_json(document->arena, json_pack("[O]", value));
+    return read_names(document, value, into, error);
+}
+
+static bool read_ceiling(const struct document *document, json_t *value, void *into,
+                         struct error *error)
+{
+    static const struct field fields[] = {
+        {"workspace", read_one_or_more, offsetof(struct ceiling, workspace)},
+        {"read", read_names, offsetof(struct ceiling, read)},
+        {"write", read_names, offsetof(struct ceiling, write)},
+        {"tools", read_names, offsetof(struct ceiling, tools)},
+        {"network", read_destinations, offsetof(struct ceiling, network)},
+        {"devices", read_names, offsetof(struct ceiling, devices)},
+        {"secrets", read_names, offsetof(struct ceiling, secrets)},
+        {"release", read_releases, offsetof(struct ceiling, release)},
+        {"env", read_names, offsetof(struct ceiling, env)},
+        ENVELOPE_FIELDS(struct ceiling),
+        {0},
+    };
+    struct ceiling *ceiling = into;
+    ceiling->set = true;
+    ceiling->lists_tools = json_object_get(value, "tools");
+    ceiling->lists_env = json_object_get(value, "env");
+    return read_fields(document, value, fields, ceiling, error);
+}
+
+static const struct field config_fields[] = {
+    {"ceiling", read_ceiling, offsetof(struct config, ceiling)},
+    {"protected", read_names, offsetof(struct config, protected)},
+    {"min_hostility", read_hostility, offsetof(struct config, min_hostility)},
+    {"labels", read_labelled_paths, offsetof(struct config, labels)},
+    {"policy", read_policy, offsetof(struct config, policy)},
+    {"secrets", read_json, offsetof(struct config, secrets)},
+    {"host_tools", read_json, offsetof(struct config, host_tools)},
+    {"toolchains", read_json, offsetof(struct config, toolchains)},
+    {"require_cgroup", read_bool, offsetof(struct config, require_cgroup)},
+    {"always_copy", read_bool, offsetof(struct config, always_copy)},
+    {0},
+};
+
+const char *config_path(struct arena *arena, const struct config *config, const char *folder,
+                        const char *path)
+{
+    const char *in_home = config->home ? path_below("~", path) : NULL;
+    return in_home ? path_join(arena, config->home, in_home) : path_join(arena, folder, path);
+}
+
+bool config_read(const struct document *document, const char *folder, struct config *config,
+                 struct error *error)
+{
+    config->document = *document;
+    if (!read_fields(document, document->root, config_fields, config, error))
+        return false;
+    struct ceiling *ceiling = &config->ceiling;
+    struct strings *host_paths[] = {&config->protected, &ceiling->workspace, &ceiling->read,
+                                    &ceiling->write, &ceiling->devices};
+    array_each (paths, host_paths)
+        list_each (path, *paths)
+            *path = config_path(document->arena, config, folder, *path);
+    list_each (tool, &ceiling->tools)
+        *tool = strchr(*tool, '/') ? config_path(document->arena, config, folder, *tool) : *tool;
+    return true;
+}

@@ -1,0 +1,20 @@
+/* What a harness gets for one command: the evidence, and what its opened sinks let out. */
+#pragma once
+
+#include "schema/evidence.h"
+#include "schema/task.h"
+
+enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+extern const char *const stream_names[];
+
+struct result {
+    struct evidence evidence;
+    struct bytes streams[STREAM_COUNT], diff; /* absent unless released */
+    bool files_opened;
+    struct named_contents files;
+    struct strings withheld;
+};
+
+/* `id` may be NULL. */
+json_t *result_to_json(json_t *id, const struct result *result);
+json_t *failure_to_json(json_t *id, const struct error *error);

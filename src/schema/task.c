@@ -1,0 +1,141 @@
+#include "schema/task.h"
+
+#include <limits.h>
+
+#include "base/path.h"
+#include "schema/destination.h"
+
+enum { TASK_MAX_FILES = 100000 };
+
+const char *const hostility_names[] = {"untrusted", "hostile", "arbitrary", NULL};
+
+bool read_hostility(const struct document *document, json_t *value, void *into, struct error *error)
+{
+    int choice;
+    if (!read_choice(value, hostility_names, &choice, error))
+        return false;
+    *(enum hostility *)into = (enum hostility)choice;
+    return true;
+}
+
+bool read_command(const struct document *document, json_t *value, void *into, struct error *error)
+{
+    struct strings *command = into;
+    if (json_is_string(value))
+        return fail(error, ERROR_INVALID,
+                    "must be a list, such as [\"sh\", \"-c\", \"make test\"]");
+    return read_strings(document, value, command, error) &&
+           ((command->count && command->items[0][0]) ||
+            fail(error, ERROR_INVALID, "must start with the name of a program"));
+}
+
+bool read_variables(const struct document *document, json_t *value, void *into, struct error *error)
+{
+    if (!json_is_object(value) || json_object_size(value) > LIST_MAX_ITEMS)
+        return fail(error, ERROR_INVALID, "must be an object of at most %d strings",
+                    LIST_MAX_ITEMS);
+    struct variable variable;
+    json_t *text;
+    json_object_foreach (value, variable.name, text) {
+        if (!variable.name[0] || strchr(variable.name, '='))
+            return fail(error, ERROR_INVALID, "\"%.100s\" cannot name a variable", variable.name);
+        if (!read_string(document, text, &variable.value, error))
+            return fail_within(error, "%.100s", variable.name);
+        list_push(document->arena, (struct variables *)into, variable);
+    }
+    return true;
+}
+
+static bool check_file_paths(struct strings paths, struct error *error)
+{
+    size_t count = paths.count;
+    paths_drop_covered(&paths);
+    return paths.count == count ||
+           fail(error, ERROR_INVALID, "one path is given twice, or as both a file and a folder");
+}
+
+static bool read_files(const struct document *document, json_t *value, void *into,
+                       struct error *error)
+{
+    if (!json_is_object(value) || json_object_size(value) > TASK_MAX_FILES)
+        return fail(error, ERROR_INVALID, "must be an object of at most %d {path: content}",
+                    TASK_MAX_FILES);
+    struct strings paths = {0};
+    const char *key;
+    json_t *content;
+    json_object_foreach (value, key, content) {
+        struct named_content file = {.path = path_tidy(document->arena, key)};
+        if (!file.path[0] || key[0] == '/' || path_has_component(key, "..") ||
+            text_ends_with(key, "/") || strlen(key) >= PATH_MAX)
+            return fail(error, ERROR_INVALID,
+                        "\"%.200s\" must be a file's path from the workspace, without \"..\"", key);
+        if (!read_content(document, content, &file.content, error))
+            return fail_within(error, "%.200s", key);
+        list_push(document->arena, (struct named_contents *)into, file);
+        list_push(document->arena, &paths, file.path);
+    }
+    return check_file_paths(paths, error);
+}
+
+bool read_releases(const struct document *document, json_t *value, void *into, struct error *error)
+{
+    struct strings *sinks = into;
+    if (!read_names(document, value, sinks, error))
+        return false;
+    list_each (sink, sinks) {
+        const char *pattern = text_after(*sink, "file:");
+        if (pattern && *pattern && !path_has_component(pattern, ".."))
+            *sink = text_format(document->arena, "file:%s", path_tidy(document->arena, pattern));
+        else if (!text_equal(*sink, "stdout") && !text_equal(*sink, "stderr") &&
+                 !text_equal(*sink, "diff"))
+            return fail(error, ERROR_INVALID,
+                        "\"%.200s\" is not stdout, stderr, diff or file:GLOB (without \"..\")",
+                        *sink);
+    }
+    strings_sort_unique(sinks);
+    return true;
+}
+
+static const struct field task_fields[] = {
+    {"id", read_json, offsetof(struct task, id)},
+    {"command", read_command, offsetof(struct task, command), .required = true},
+    {"workspace", read_name, offsetof(struct task, workspace)},
+    {"files", read_files, offsetof(struct task, files)},
+    {"patch", read_content, offsetof(struct task, patch)},
+    {"stdin", read_content, offsetof(struct task, input)},
+    {"env", read_variables, offsetof(struct task, env)},
+    {"tools", read_names, offsetof(struct task, tools)},
+    {"read", read_names, offsetof(struct task, read)},
+    {"write", read_names, offsetof(struct task, write)},
+    {"network", read_destinations, offsetof(struct task, network)},
+    {"devices", read_names, offsetof(struct task, devices)},
+    {"secrets", read_names, offsetof(struct task, secrets)},
+    {"labels", read_labelled_paths, offsetof(struct task, labels)},
+    {"policy", read_policy, offsetof(struct task, policy)},
+    {"hostility", read_hostility, offsetof(struct task, hostility)},
+    ENVELOPE_FIELDS(struct task),
+    {"release", read_releases, offsetof(struct task, release)},
+    {0},
+};
+
+bool task_read(const struct document *document, json_t *object, const char *folder,
+               const struct envelope *most, struct task *task, struct error *error)
+{
+    *task = (struct task){.envelope = ENVELOPE_UNSET};
+    if (!read_fields(document, object, task_fields, task, error))
+        return false;
+    if (task->workspace)
+        task->workspace = path_join(document->arena, folder, task->workspace);
+    struct strings *host_paths[] = {&task->read, &task->write, &task->devices};
+    array_each (paths, host_paths)
+        list_each (path, *paths)
+            *path = path_join(document->arena, folder, *path);
+    list_each (tool, &task->tools)
+        *tool = strchr(*tool, '/') ? path_join(document->arena, folder, *tool) : *tool;
+    return envelope_settle(&task->envelope, most, error);
+}
+
+bool task_check_keys(const struct document *document, struct error *error)
+{
+    return check_keys(document, document->root, task_fields, error);
+}
