@@ -1,9 +1,15 @@
 /* Everything that init needs to build a cell, worked out beforehand so that it only has to act. */
 #pragma once
 
+#include <linux/filter.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+#include "base/arena.h"
+
+enum { CELL_USER = 1000 }; /* the candidate's uid and gid, as it sees them */
 
 /* How init comes under the cell's limits. */
 struct cell_limits {
@@ -11,4 +17,48 @@ struct cell_limits {
     int tasks[4]; /* cgroup v1 `tasks` files, open for writing: init writes 0 to each */
     size_t task_count;
     int64_t max_tasks; /* RLIMIT_NPROC inside the cell's user namespace, or 0 to leave it */
+};
+
+enum place_kind {
+    PLACE_LINK,      /* a symbolic link to `text` */
+    PLACE_TEXT,      /* a read-only file that holds `text` */
+    PLACE_BOUND,     /* the host's file or folder, read-only */
+    PLACE_SHIELDED,  /* the host's folder behind a read-only overlay, where its sockets and FIFOs
+                        lead nowhere */
+    PLACE_LAYERED,   /* the host's folder, copy-on-write */
+    PLACE_SCRATCH,   /* an empty file or folder in the store */
+    PLACE_SHARED,    /* `tree`, a writable folder of another cell */
+    PLACE_DEVICE,    /* the host's device node */
+    PLACE_TERMINALS, /* a devpts of the cell's own */
+};
+
+/* One thing in the cell. What comes from the host has the same path there, with no link in it. */
+struct place {
+    enum place_kind kind;
+    const char *path;
+    const char *text;
+    int tree;       /* a detached mount to use instead of opening `path`, or -1 */
+    mode_t mode;    /* type and permissions, for PLACE_LAYERED and PLACE_SCRATCH */
+    bool inherited; /* it lies in a folder of the host, so its mount point must not be made */
+};
+
+/* In the store, the folder named by a place's index holds what is written to it, under this name.
+ */
+#define STORE_WRITTEN "written"
+
+enum proc_view {
+    PROC_PROCESSES, /* the cell's processes and nothing else */
+    PROC_DESCRIBED, /* also the PLACE_TEXT files under /proc and a few harmless ones of the host */
+};
+
+struct recipe {
+    struct LIST(struct place) places; /* a folder before what is in it */
+    const char *shared_folder; /* init hands over a mount of it for a PLACE_SHARED; may be NULL */
+    enum proc_view proc;
+    int64_t store_bytes, store_files; /* the one tmpfs behind all that is writable */
+    bool started_by_root;
+    uid_t host_uid; /* never 0 */
+    gid_t host_gid;
+    struct cell_limits limits;
+    struct sock_fprog filter;
 };

@@ -1,0 +1,188 @@
+#include "cell/cell.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "cell/init.h"
+
+static bool fail_to_clone(const struct recipe *recipe, struct error *error)
+{
+    if (errno != EPERM && errno != ENOSPC && errno != ENOSYS && errno != EINVAL)
+        return fail_errno(error, "cannot start the cell");
+    return fail(error, ERROR_UNAVAILABLE, "cannot make namespaces: %m (%s; see `hutch doctor`)",
+                recipe->started_by_root
+                    ? "root needs CAP_SYS_ADMIN here: grant it, or run hutch as an ordinary user"
+                    : "user namespaces are off: raise the sysctl user.max_user_namespaces, and set "
+                      "kernel.unprivileged_userns_clone=1 where it exists");
+}
+
+/* No exit signal, so that init is ours to reap even if the caller left SIGCHLD ignored. Root's cell
+ * gets its user namespace last, once the mounts that need real privilege are made. */
+static long clone_init(const struct recipe *recipe, int *pidfd)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_PIDFD | CLONE_NEWPID | (recipe->started_by_root ? 0 : CLONE_NEWUSER),
+        .pidfd = (uintptr_t)pidfd,
+    };
+    if (recipe->limits.cgroup >= 0) {
+        arguments.flags |= CLONE_INTO_CGROUP;
+        arguments.cgroup = (uint64_t)recipe->limits.cgroup;
+    }
+    return syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+static bool make_channel(int *ours, int *theirs)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    *ours = ends[0];
+    *theirs = ends[1];
+    return true;
+}
+
+bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error)
+{
+    SCOPED_FD requests = -1;
+    SCOPED_FD reports = -1;
+    if (!make_channel(&cell->requests, &requests) || !make_channel(&cell->reports, &reports))
+        return fail_errno(error, "cannot make a socket to the cell");
+    int pidfd = -1;
+    long pid = clone_init(recipe, &pidfd);
+    if (pid < 0)
+        return fail_to_clone(recipe, error);
+    if (pid == 0) {
+        close(cell->requests); /* or init could never see the supervisor's end of it close */
+        init_main(recipe, requests, reports);
+    }
+    cell->pidfd = pidfd;
+    return true;
+}
+
+static ssize_t receive(const struct cell *cell, void *message, size_t size, int *fds, size_t count)
+{
+    int64_t wait_us = MAX(cell->deadline_us - monotonic_us(), 0);
+    struct timespec timeout = {wait_us / 1000000, wait_us % 1000000 * 1000};
+    struct pollfd polled = {.fd = cell->requests, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(ppoll(&polled, 1, &timeout, NULL)) != 1) {
+        shutdown(cell->requests, SHUT_RDWR); /* a late reply must not answer the next request */
+        errno = ETIMEDOUT;
+        return -1;
+    }
+    return fd_receive(cell->requests, message, size, fds, count);
+}
+
+bool cell_await_built(struct cell *cell, struct error *error)
+{
+    struct greeting greeting;
+    int handles[HANDLE_COUNT];
+    ssize_t size = receive(cell, &greeting, sizeof greeting, handles, HANDLE_COUNT);
+    if (size < 0)
+        return fail_errno(error, "cannot build the cell");
+    if (size == 0)
+        return fail(error, ERROR_INTERNAL, "the cell died while it was built (too little memory?)");
+    cell->root = handles[HANDLE_ROOT];
+    cell->store = handles[HANDLE_STORE];
+    cell->proc = handles[HANDLE_PROC];
+    cell->notices = handles[HANDLE_NOTICES];
+    cell->shared = handles[HANDLE_SHARED];
+    if (!greeting.built)
+        *error = greeting.error;
+    return greeting.built;
+}
+
+/* Strings travel in a file, because a command line can be larger than any message. */
+static bool write_strings(int file, const char *const *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!fd_write_all(file, strings[i], strlen(strings[i]) + 1))
+            return false;
+    return true;
+}
+
+bool cell_spawn(const struct cell *cell, const struct cell_command *command)
+{
+    SCOPED_FD strings = memfd_create("command", MFD_CLOEXEC);
+    struct request request = {
+        .kind = REQUEST_SPAWN,
+        .spawn = {(uint32_t)command->argument_count, (uint32_t)command->variable_count,
+                  command->last},
+    };
+    const int fds[] = {strings, command->streams[0], command->streams[1], command->streams[2]};
+    return strings >= 0 && write_strings(strings, &command->program, 1) &&
+           write_strings(strings, &command->folder, 1) &&
+           write_strings(strings, command->arguments, command->argument_count) &&
+           write_strings(strings, command->variables, command->variable_count) &&
+           fd_send(cell->requests, &request, sizeof request, fds, COUNT_OF(fds));
+}
+
+bool cell_kill_command(const struct cell *cell)
+{
+    struct request request = {.kind = REQUEST_KILL_COMMAND};
+    return fd_send(cell->requests, &request, sizeof request, NULL, 0);
+}
+
+bool cell_kill_all(const struct cell *cell)
+{
+    struct request request = {.kind = REQUEST_KILL_ALL};
+    return fd_send(cell->requests, &request, sizeof request, NULL, 0);
+}
+
+bool cell_read_report(const struct cell *cell, struct report *report)
+{
+    return fd_receive(cell->reports, report, sizeof *report, NULL, 0) == sizeof *report;
+}
+
+static int ask_for_descriptor(const struct cell *cell, const struct request *request, int attached)
+{
+    struct reply reply = {.failure = ECONNRESET};
+    int fd = -1;
+    if (!fd_send(cell->requests, request, sizeof *request, &attached, attached >= 0) ||
+        receive(cell, &reply, sizeof reply, &fd, 1) < 0)
+        return -1;
+    errno = reply.failure;
+    return fd;
+}
+
+int cell_open(const struct cell *cell, const char *path, enum open_purpose purpose)
+{
+    SCOPED_FD strings = memfd_create("path", MFD_CLOEXEC);
+    if (strings < 0 || !write_strings(strings, &path, 1))
+        return -1;
+    return ask_for_descriptor(cell, &(struct request){REQUEST_OPEN, .purpose = purpose}, strings);
+}
+
+int cell_socket(const struct cell *cell, int domain, int type, int protocol)
+{
+    struct request request = {REQUEST_SOCKET, .socket = {domain, type, protocol}};
+    return ask_for_descriptor(cell, &request, -1);
+}
+
+void cell_stop(struct cell *cell)
+{
+    if (cell->pidfd < 0)
+        return;
+    siginfo_t ended;
+    syscall(SYS_pidfd_send_signal, cell->pidfd, SIGKILL, NULL, 0);
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)cell->pidfd, &ended, WEXITED | __WALL));
+    fd_close(&cell->pidfd);
+}
+
+void cell_destroy(struct cell *cell)
+{
+    int *handles[] = {&cell->requests, &cell->reports, &cell->root,  &cell->store,
+                      &cell->proc,     &cell->notices, &cell->shared};
+    cell_stop(cell);
+    array_each (handle, handles)
+        fd_close(*handle);
+}

@@ -1,0 +1,52 @@
+/* The supervisor's hold on a cell.
+ *
+ *   supervisor ── requests, reports ──▶ init (pid 1) ──▶ command ──▶ ...
+ *
+ * Init is a clone of the supervisor in new namespaces. It builds the cell from a recipe, gives up
+ * all that it needed to do so, and from then on has only the candidate's own authority: whatever it
+ * opens on request, the candidate could have opened. Its exit kills every other process. */
+#pragma once
+
+#include "cell/protocol.h"
+#include "cell/recipe.h"
+
+struct cell {
+    int pidfd; /* init's; readable once every process is gone */
+    int requests;
+    int reports; /* readable when a command has ended, or init has */
+    int root, store, proc;
+    int notices;         /* the seccomp listener */
+    int shared;          /* a detached mount of the shared folder, or -1 */
+    int64_t deadline_us; /* no wait for init lasts beyond it */
+};
+
+struct cell_command {
+    const char *program, *folder;
+    const char *const *arguments;
+    size_t argument_count;
+    const char *const *variables;
+    size_t variable_count;
+    int streams[3];
+    bool last;
+};
+
+#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, 0})
+
+/* Starting returns at once, so that the supervisor can work while init builds. */
+bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error);
+bool cell_await_built(struct cell *cell, struct error *error);
+
+/* One command at a time. These set errno. */
+bool cell_spawn(const struct cell *cell, const struct cell_command *command);
+bool cell_kill_command(const struct cell *cell);
+bool cell_kill_all(const struct cell *cell);
+/* False if init died without making one. */
+bool cell_read_report(const struct cell *cell, struct report *report);
+
+/* Each returns a descriptor that init made, or -1 with errno. A file is open without blocking. */
+int cell_open(const struct cell *cell, const char *path, enum open_purpose purpose);
+int cell_socket(const struct cell *cell, int domain, int type, int protocol);
+
+/* Kills init, and returns when every process is gone. The cell's files can still be read. */
+void cell_stop(struct cell *cell);
+void cell_destroy(struct cell *cell);

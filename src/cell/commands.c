@@ -1,0 +1,256 @@
+/* Init, once the cell is built: it reaps, and serves the supervisor's requests. It is confined
+ * exactly as the candidate is, and every file and process around it is hostile. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "cell/init.h"
+
+/* Each command's processes carry a mark: a hard RLIMIT_LOCKS, which the kernel no longer uses, one
+ * lower than the command before. It is inherited and cannot be raised, so no descendant can pass
+ * for a process of an earlier command, whatever session or parent it takes. */
+enum { FIRST_MARK = 1 << 30 };
+
+struct server {
+    const struct init *init;
+    pid_t command; /* 0 when none is running */
+    rlim_t mark;
+    bool last, ended;
+    struct report report;
+    int64_t read_before, written_before;
+};
+
+struct launch {
+    char **strings; /* as the request has them, with NULL after the arguments and the variables */
+    size_t arguments;
+    const int *streams;
+    rlim_t mark;
+    int failure;
+};
+
+/* Shares init's memory until exec, which is how `failure` gets back. */
+static int become_command(void *context)
+{
+    struct launch *launch = context;
+    char **arguments = launch->strings + 2;
+    sigset_t none;
+    sigemptyset(&none);
+    if (dup2(launch->streams[0], 0) == 0 && dup2(launch->streams[1], 1) == 1 &&
+        dup2(launch->streams[2], 2) == 2 && close_range(3, ~0U, 0) == 0 && setsid() >= 0 &&
+        setrlimit(RLIMIT_LOCKS, &(struct rlimit){launch->mark, launch->mark}) == 0 &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir(launch->strings[1]) == 0)
+        execve(launch->strings[0], arguments, arguments + launch->arguments + 1);
+    launch->failure = errno;
+    return 127;
+}
+
+static void point_at_strings(char *text, const struct request *request, char **strings)
+{
+    for (size_t i = 0; i < 2 + request->spawn.arguments + request->spawn.variables; i++) {
+        strings[i + (i >= 2 + request->spawn.arguments)] = text;
+        text += strlen(text) + 1;
+    }
+}
+
+/* Returns an errno. One mapping holds the child's stack, the pointers and the text. */
+static int spawn(struct server *server, const struct request *request, const int *fds)
+{
+    enum { STACK = 64 << 10 };
+    struct stat file;
+    if (fstat(fds[0], &file) != 0)
+        return errno;
+    size_t pointers = (4 + request->spawn.arguments + request->spawn.variables) * sizeof(char *);
+    size_t size = STACK + pointers + (size_t)file.st_size;
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return errno;
+    struct launch launch = {(char **)(memory + STACK), request->spawn.arguments, fds + 1,
+                            --server->mark};
+    pid_t pid = -1;
+    if (pread(fds[0], memory + STACK + pointers, (size_t)file.st_size, 0) == file.st_size) {
+        server->read_before += file.st_size;
+        point_at_strings(memory + STACK + pointers, request, launch.strings);
+        pid = clone(become_command, memory + STACK, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+    }
+    int failure = pid < 0 ? errno : launch.failure;
+    server->command = failure ? 0 : pid;
+    munmap(memory, size);
+    return failure;
+}
+
+static void reap(struct server *server, int flags)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, flags | __WALL)) > 0;) {
+        if (pid == server->command && !WIFSTOPPED(status)) {
+            server->command = 0;
+            server->report.status = status;
+            server->ended = true;
+        }
+    }
+}
+
+struct cull {
+    rlim_t mark;
+    bool found;
+};
+
+static bool kill_if_marked(void *context, const char *name)
+{
+    struct cull *cull = context;
+    pid_t pid = (pid_t)strtol(name, NULL, 10);
+    struct rlimit mark;
+    if (pid > 1 && prlimit(pid, RLIMIT_LOCKS, NULL, &mark) == 0 && mark.rlim_max <= cull->mark)
+        cull->found |= kill(pid, SIGKILL) == 0;
+    return true;
+}
+
+/* Until a whole pass finds none: one may have forked while the others were killed. */
+static void kill_the_command(struct server *server)
+{
+    for (struct cull cull = {server->mark, server->command != 0}; cull.found;) {
+        cull.found = server->command && kill(server->command, SIGKILL) == 0;
+        SCOPED_FD processes = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (processes < 0 || !fd_each_name(processes, kill_if_marked, &cull))
+            _exit(1);
+        sched_yield();
+        reap(server, WNOHANG);
+    }
+}
+
+static int64_t counter(const char *text, const char *name)
+{
+    const char *found = strstr(text, name);
+    return found ? strtoll(found + strlen(name), NULL, 10) : 0;
+}
+
+/* Init's own counters take in those of every child that it has reaped. */
+static void count_io(struct server *server)
+{
+    char text[512] = {0};
+    ssize_t size = pread(server->init->io, text, sizeof text - 1, 0);
+    if (size < 0)
+        _exit(1);
+    int64_t read = counter(text, "rchar:"), written = counter(text, "wchar:");
+    server->report.bytes_read = read - server->read_before;
+    server->report.bytes_written = written - server->written_before;
+    server->read_before = read + size;
+    server->written_before = written;
+}
+
+static void send_report(struct server *server)
+{
+    count_io(server);
+    if (send(server->init->reports, &server->report, sizeof server->report, MSG_NOSIGNAL) < 0)
+        _exit(1);
+    server->report = (struct report){0};
+    server->ended = false;
+}
+
+static _Noreturn void end_everything(struct server *server)
+{
+    kill(-1, SIGKILL);
+    reap(server, 0);
+    if (server->ended)
+        send_report(server);
+    _exit(0);
+}
+
+static void make_leading_folders(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0777);
+    }
+}
+
+static int open_file(int strings, enum open_purpose purpose)
+{
+    char path[PATH_MAX + 1] = {0};
+    if (pread(strings, path, PATH_MAX, 0) < 0)
+        return -1;
+    int flags = O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    if (purpose == OPEN_TO_READ)
+        return open(path, flags | O_RDONLY);
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        make_leading_folders(path);
+    else if (purpose == OPEN_TO_REPLACE && !(S_ISREG(status.st_mode) && status.st_mode & S_IWUSR))
+        unlink(path);
+    return open(path, flags | O_WRONLY | O_CREAT | O_TRUNC, 0666);
+}
+
+static void reply_with(const struct server *server, int fd)
+{
+    SCOPED_FD sent = fd;
+    struct reply reply = {.failure = fd < 0 ? errno : 0};
+    if (!fd_send(server->init->requests, &reply, sizeof reply, &sent, sent >= 0))
+        _exit(1);
+}
+
+static void serve_request(struct server *server)
+{
+    struct request request;
+    int fds[4];
+    if (fd_receive(server->init->requests, &request, sizeof request, fds, 4) != sizeof request)
+        _exit(1);
+    switch (request.kind) {
+    case REQUEST_SPAWN:
+        server->last = request.spawn.last;
+        server->report.start_failure = spawn(server, &request, fds);
+        server->ended = server->report.start_failure != 0;
+        break;
+    case REQUEST_KILL_COMMAND:
+        kill_the_command(server);
+        break;
+    case REQUEST_KILL_ALL:
+        end_everything(server);
+    case REQUEST_OPEN:
+        reply_with(server, open_file(fds[0], request.purpose));
+        break;
+    case REQUEST_SOCKET:
+        reply_with(server, socket(request.socket.domain, request.socket.type | SOCK_CLOEXEC,
+                                  request.socket.protocol));
+        break;
+    }
+    array_each (fd, fds)
+        fd_close(fd);
+}
+
+_Noreturn void serve_requests(const struct init *init)
+{
+    struct server server = {.init = init, .mark = FIRST_MARK};
+    count_io(&server); /* so far, only the building of the cell */
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    int exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+    struct pollfd polled[] = {{init->requests, POLLIN}, {exits, POLLIN}};
+    while (exits >= 0 && TEMP_FAILURE_RETRY(poll(polled, COUNT_OF(polled), -1)) > 0) {
+        if (polled[1].revents) {
+            sigtimedwait(&children, NULL, &(struct timespec){0});
+            reap(&server, WNOHANG);
+        }
+        if (polled[0].revents && !server.ended)
+            serve_request(&server);
+        if (server.ended && server.last)
+            end_everything(&server);
+        if (server.ended)
+            send_report(&server);
+    }
+    _exit(1);
+}

@@ -1,0 +1,91 @@
+/* Who init is: a host user that is not root, CELL_USER in a user namespace of its own, and in the
+ * end without any capability. Each drop is read back. */
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "cell/init.h"
+
+static bool write_map(const struct init *init, const char *file, unsigned host_id)
+{
+    char map[40];
+    snprintf(map, sizeof map, "%d %u 1", CELL_USER, host_id);
+    return fd_write_text(init->self, file, map);
+}
+
+/* A process can write its own maps, and open its own counters, only while it is dumpable. */
+static bool map_the_user(struct init *init, struct error *error)
+{
+    if (prctl(PR_SET_DUMPABLE, 1) != 0 || !fd_write_text(init->self, "setgroups", "deny") ||
+        !write_map(init, "uid_map", init->recipe->host_uid) ||
+        !write_map(init, "gid_map", init->recipe->host_gid))
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot set up the cell's user namespace: %m (on Ubuntu, load the AppArmor "
+                    "profile that ships with hutch; see `hutch doctor`)");
+    init->io = openat(init->self, "io", O_RDONLY | O_CLOEXEC);
+    if (init->io < 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot count I/O: %m (the kernel needs CONFIG_TASK_IO_ACCOUNTING)");
+    return prctl(PR_SET_DUMPABLE, 0) == 0 || fail_errno(error, "cannot hide init");
+}
+
+/* Root's init changes uid first and keeps its capabilities, so that all it makes is the cell's. */
+bool take_the_host_uid(struct init *init, struct error *error)
+{
+    init->self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (init->self < 0)
+        return fail(error, ERROR_UNAVAILABLE, "cannot open /proc/self: %m (mount /proc)");
+    if (!init->recipe->started_by_root)
+        return map_the_user(init, error);
+
+    uid_t uid = init->recipe->host_uid;
+    gid_t gid = init->recipe->host_gid;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) != 0 ||
+        syscall(SYS_setgroups, 0, NULL) != 0 || syscall(SYS_setresgid, gid, gid, gid) != 0 ||
+        syscall(SYS_setresuid, uid, uid, uid) != 0 || getuid() != uid || geteuid() != uid ||
+        getgid() != gid || getegid() != gid)
+        return fail_errno(error, "cannot change to the cell's user");
+    return true;
+}
+
+bool leave_the_hosts_users(struct init *init, struct error *error)
+{
+    if (!init->recipe->started_by_root)
+        return true;
+    if (unshare(CLONE_NEWUSER) != 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot make a user namespace: %m (raise the sysctl user.max_user_namespaces)");
+    return map_the_user(init, error) && die_with_the_supervisor(init, error);
+}
+
+static bool holds_no_capability(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capget, &header, sets) != 0)
+        return false;
+    array_each (set, sets)
+        if (set->effective || set->permitted || set->inheritable)
+            return false;
+    return prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0;
+}
+
+bool drop_capabilities(struct init *init, struct error *error)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return fail_errno(error, "cannot drop capabilities");
+    if (!holds_no_capability() || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1 ||
+        prctl(PR_GET_DUMPABLE) != 0 || geteuid() != CELL_USER)
+        return fail(error, ERROR_INTERNAL, "the cell kept a privilege that it had dropped");
+    return true;
+}

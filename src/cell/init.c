@@ -1,0 +1,120 @@
+/* Init, from clone until the cell is ready. It trusts the recipe, and nothing hostile runs yet. */
+#include "cell/init.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/kernel.h"
+
+static bool come_under_the_limits(struct init *init, struct error *error)
+{
+    const struct cell_limits *limits = &init->recipe->limits;
+    for (size_t i = 0; i < limits->task_count; i++)
+        if (!fd_write_all(limits->tasks[i], "0", 1))
+            return fail_errno(error, "cannot enter the cell's cgroup");
+    return true;
+}
+
+/* After the limits, so that the cgroup namespace is rooted at the cell's own cgroup. */
+static bool make_the_namespaces(struct init *init, struct error *error)
+{
+    if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0)
+        return fail_errno(error, "cannot make the cell's namespaces");
+    if (sethostname("cell", 4) != 0 || setdomainname("(none)", 6) != 0)
+        return fail_errno(error, "cannot name the cell");
+    SCOPED_FD control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING};
+    return (control >= 0 && ioctl(control, SIOCSIFFLAGS, &loopback) == 0) ||
+           fail_errno(error, "cannot bring up the cell's loopback");
+}
+
+static bool set_limit(int resource, rlim_t value)
+{
+    return setrlimit(resource, &(struct rlimit){value, value}) == 0;
+}
+
+/* Inside the cell's user namespace, where the count is of this cell's tasks alone. */
+static bool limit_the_tasks(struct init *init, struct error *error)
+{
+    int64_t max_tasks = init->recipe->limits.max_tasks;
+    if (max_tasks && !set_limit(RLIMIT_NPROC, (rlim_t)max_tasks))
+        return fail_errno(error, "cannot limit the cell to %lld tasks", (long long)max_tasks);
+    return true;
+}
+
+/* A core limit of 0 does not keep a dump from a handler behind a pipe. A limit of 1 does, and the
+ * filter keeps it from being changed. */
+static bool stop_core_dumps(struct init *init, struct error *error)
+{
+    bool limited = set_limit(RLIMIT_CORE, 1);
+    char pattern[2];
+    fd_read_text(AT_FDCWD, "/proc/sys/kernel/core_pattern", pattern, sizeof pattern);
+    if (pattern[0] == '|' && !limited)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "a core dump would reach the host's handler (start hutch with a hard core "
+                    "limit above 0: `ulimit -Sc 0` turns dumps off as well as `ulimit -c 0`)");
+    if (pattern[0] == '@')
+        return fail(error, ERROR_UNAVAILABLE,
+                    "a core dump would reach the host's socket, which no limit prevents (set the "
+                    "sysctl kernel.core_pattern to a file name or a pipe)");
+    return true;
+}
+
+static bool install_the_filter(struct init *init, struct error *error)
+{
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &init->recipe->filter);
+    if (listener < 0 || prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot install the seccomp filter: %m (hutch needs Linux 6.1 or later, and "
+                    "cannot run under another program's seccomp listener)");
+    init->handles[HANDLE_NOTICES] = (int)listener;
+    return true;
+}
+
+static init_step *const steps[] = {
+    come_under_the_limits,
+    forget_the_supervisor,
+    stop_core_dumps,
+    take_the_host_uid,
+    die_with_the_supervisor, /* after the change of uid, which clears the signal */
+    make_the_namespaces,
+    start_the_ruleset,
+    make_the_root,
+    furnish_the_root,
+    mount_proc,
+    enter_the_root,
+    leave_the_hosts_users,
+    limit_the_tasks,
+    drop_capabilities,
+    enforce_the_ruleset,
+    close_the_rest,
+    install_the_filter,
+};
+
+_Noreturn void init_main(const struct recipe *recipe, int requests, int reports)
+{
+    struct init init = {.recipe = recipe, .requests = requests, .reports = reports};
+    array_each (handle, init.handles)
+        *handle = -1;
+    struct greeting greeting = {.built = true};
+    array_each (step, steps)
+        greeting.built = greeting.built && (*step)(&init, &greeting.error);
+
+    size_t count = init.handles[HANDLE_SHARED] < 0 ? HANDLE_SHARED : HANDLE_COUNT;
+    if (!fd_send(init.requests, &greeting, sizeof greeting, init.handles,
+                 greeting.built ? count : 0) ||
+        !greeting.built)
+        _exit(1);
+    array_each (handle, init.handles)
+        fd_close(handle);
+    serve_requests(&init);
+}

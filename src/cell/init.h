@@ -1,0 +1,39 @@
+/* The steps that init takes, shared among this folder's files. All of them run between clone and
+ * exec, and none allocates. */
+#pragma once
+
+#include "cell/protocol.h"
+#include "cell/recipe.h"
+
+struct init {
+    const struct recipe *recipe;
+    int requests, reports;
+    int self; /* its own folder in the host's /proc */
+    int io;   /* its own I/O counters */
+    int ruleset;
+    uint64_t handled_access;
+    int handles[HANDLE_COUNT];
+};
+
+typedef bool init_step(struct init *init, struct error *error);
+
+_Noreturn void init_main(const struct recipe *recipe, int requests, int reports);
+
+/* inheritance.c */
+init_step forget_the_supervisor, die_with_the_supervisor, close_the_rest;
+/* identity.c */
+init_step take_the_host_uid, leave_the_hosts_users, drop_capabilities;
+/* view.c and proc.c */
+init_step make_the_root, furnish_the_root, mount_proc, enter_the_root;
+/* landlock.c */
+init_step start_the_ruleset, enforce_the_ruleset;
+
+enum access { ACCESS_READ, ACCESS_WRITE, ACCESS_DEVICE };
+bool ruleset_allow(const struct init *init, int fd, enum access access);
+
+/* A detached mount of a new file system. `options` are names and values in turn, ending with NULL;
+ * a NULL value makes a flag. Sets errno. */
+int mount_new(const char *type, const char *const *options, unsigned attributes);
+
+/* commands.c */
+_Noreturn void serve_requests(const struct init *init);

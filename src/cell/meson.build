@@ -1,0 +1,12 @@
+sources = files(
+  'cell.c',
+  'commands.c',
+  'filter.c',
+  'identity.c',
+  'inheritance.c',
+  'init.c',
+  'landlock.c',
+  'proc.c',
+  'syscalls.c',
+  'view.c',
+)

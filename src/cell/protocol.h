@@ -1,0 +1,56 @@
+/* What the supervisor and init say to each other. Requests and their replies share one socket;
+ * reports of a command's end have another, so that they never stand in a reply's way. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* The filter lets init send on this descriptor without a notice, which nobody could yet answer. */
+enum { INIT_REQUESTS_FD = 47 };
+
+/* Init's first message. Without `built`, no descriptors come with it. */
+struct greeting {
+    bool built;
+    struct error error;
+};
+enum { HANDLE_ROOT, HANDLE_STORE, HANDLE_PROC, HANDLE_NOTICES, HANDLE_SHARED, HANDLE_COUNT };
+
+enum request_kind {
+    REQUEST_SPAWN,        /* with the strings' file and three streams; answered by a report */
+    REQUEST_KILL_COMMAND, /* the command and all that descends from it; answered by its report */
+    REQUEST_KILL_ALL,     /* every process; a running command is reported, and init exits */
+    REQUEST_OPEN,         /* with the file that holds its path; replies with a descriptor */
+    REQUEST_SOCKET,       /* replies with a descriptor */
+};
+
+enum open_purpose {
+    OPEN_TO_READ,
+    OPEN_TO_WRITE,   /* makes the folders that lead there */
+    OPEN_TO_REPLACE, /* also takes the place of a link or special file */
+};
+
+struct request {
+    enum request_kind kind;
+    union {
+        struct {
+            /* The strings are the program, the folder, the arguments, then the variables. */
+            uint32_t arguments, variables;
+            bool last; /* its end is the end of every process */
+        } spawn;
+        enum open_purpose purpose;
+        struct {
+            int domain, type, protocol;
+        } socket;
+    };
+};
+
+struct reply {
+    int failure; /* an errno, or 0 */
+};
+
+struct report {
+    int start_failure;                 /* the errno that kept the command from starting, or 0 */
+    int status;                        /* as waitpid gives it */
+    int64_t bytes_read, bytes_written; /* by the processes reaped since the report before */
+};

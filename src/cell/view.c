@@ -1,0 +1,232 @@
+/* The cell's file system: an empty tmpfs, the recipe's places mounted into it by descriptor, and
+ * then a pivot that leaves the host's tree behind. Init works from inside the store. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "cell/init.h"
+
+/* Before Linux 6.15 an overlay's layers must be attached somewhere. This folder always exists, is
+ * never a grant, and goes with the host's tree. */
+#define STAGE "/proc/driver"
+
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define CONFINED (RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
+
+int mount_new(const char *type, const char *const *options, unsigned attributes)
+{
+    SCOPED_FD context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    for (; options[0]; options += 2)
+        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+                     options[1], 0) != 0)
+            return -1;
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) != 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+static bool attach(int tree, int folder, const char *path)
+{
+    unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | (*path ? 0 : MOVE_MOUNT_T_EMPTY_PATH);
+    return tree >= 0 && move_mount(tree, "", folder, path, flags) == 0;
+}
+
+static bool restrict_mount(int tree, unsigned flags, uint64_t attributes)
+{
+    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
+    return mount_setattr(tree, "", AT_EMPTY_PATH | flags, &change, sizeof change) == 0;
+}
+
+bool make_the_root(struct init *init, struct error *error)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "cannot mount in the cell: %m (on Ubuntu, load the AppArmor profile that ships "
+                    "with hutch; see `hutch doctor`)");
+    char bytes[24], files[24];
+    snprintf(bytes, sizeof bytes, "%lld", (long long)init->recipe->store_bytes);
+    snprintf(files, sizeof files, "%lld", (long long)init->recipe->store_files);
+    int store = init->handles[HANDLE_STORE] = mount_new(
+        "tmpfs", (const char *[]){"size", bytes, "nr_inodes", files, "mode", "700", NULL}, INERT);
+    int root = init->handles[HANDLE_ROOT] =
+        mount_new("tmpfs", (const char *[]){"mode", "755", NULL}, INERT);
+    return (attach(store, AT_FDCWD, STAGE) && fchdir(store) == 0 && mkdir("root", 0755) == 0 &&
+            attach(root, AT_FDCWD, "root")) ||
+           fail_errno(error, "cannot make the cell's root");
+}
+
+/* Opens the folder that is to hold `place`. Only folders of the cell's own are ever made. */
+static int open_parent(const struct init *init, const struct place *place)
+{
+    char path[PATH_MAX];
+    int length = (int)(path_name(place->path) - place->path);
+    snprintf(path, sizeof path, ".%.*s", length, place->path);
+    int root = init->handles[HANDLE_ROOT];
+    int folder = fd_open(root, path, O_PATH | O_DIRECTORY, CONFINED);
+    if (folder >= 0 || errno != ENOENT || place->inherited)
+        return folder;
+
+    char *rest = path;
+    folder = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    for (const char *name; folder >= 0 && (name = strtok_r(rest, "/", &rest));) {
+        SCOPED_FD above = folder;
+        mkdirat(above, name, 0755);
+        folder = fd_open(above, name, O_PATH | O_DIRECTORY, CONFINED);
+    }
+    return folder;
+}
+
+static bool make_node(int folder, const char *name, mode_t mode)
+{
+    mode_t permissions = mode & ~(mode_t)S_IFMT;
+    return (S_ISDIR(mode) ? mkdirat(folder, name, permissions)
+                          : mknodat(folder, name, S_IFREG | permissions, 0)) == 0;
+}
+
+static int open_source(const struct place *place)
+{
+    return fd_open(AT_FDCWD, place->path, O_PATH, RESOLVE_NO_SYMLINKS);
+}
+
+static int bind_source(const struct place *place, uint64_t attributes)
+{
+    SCOPED_FD source = place->tree < 0 ? open_source(place) : -1;
+    if (place->tree < 0 && source < 0)
+        return -1;
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
+    SCOPED_FD tree = place->tree < 0 ? open_tree(source, "", flags) : place->tree;
+    return tree >= 0 && restrict_mount(tree, AT_RECURSIVE, attributes) ? fd_take(&tree) : -1;
+}
+
+/* Enters the place's own folder in the store, and makes the node that takes what is written. */
+static bool enter_store(const struct init *init, const struct place *place, mode_t mode)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%td", place - init->recipe->places.items);
+    return fchdir(init->handles[HANDLE_STORE]) == 0 && mkdir(name, 0700) == 0 && chdir(name) == 0 &&
+           make_node(AT_FDCWD, STORE_WRITTEN, mode) && chmod(STORE_WRITTEN, mode & 01777) == 0;
+}
+
+/* Overlay options name their layers, and a descriptor's name has no comma or colon in it. */
+static int open_lower(const struct place *place)
+{
+    if (place->tree < 0)
+        return open_source(place);
+    return mkdir("lower", 0700) == 0 && attach(place->tree, AT_FDCWD, "lower") ? place->tree : -1;
+}
+
+/* Root can keep folder renames in trusted attributes; anyone else has only the user's. */
+static int make_overlay(const struct init *init, const struct place *place)
+{
+    bool writable = place->kind == PLACE_LAYERED;
+    SCOPED_FD lower =
+        enter_store(init, place, writable ? place->mode : S_IFDIR | 0755) ? open_lower(place) : -1;
+    if (lower < 0 || (writable && mkdir("work", 0700) != 0) || mkdir("merged", 0700) != 0)
+        return -1;
+    char options[160];
+    snprintf(options, sizeof options, "lowerdir=%s%s,%s", fd_name(lower).text,
+             writable ? ",upperdir=" STORE_WRITTEN ",workdir=work,index=off" : ":" STORE_WRITTEN,
+             init->recipe->started_by_root ? "redirect_dir=on,metacopy=off" : "userxattr");
+    unsigned long flags = MS_NOSUID | MS_NODEV | (writable ? 0 : MS_RDONLY);
+    if (mount("overlay", "merged", "overlay", flags, options) != 0)
+        return -1;
+    return open("merged", O_PATH | O_CLOEXEC);
+}
+
+static int make_tree(const struct init *init, const struct place *place)
+{
+    switch (place->kind) {
+    case PLACE_BOUND:
+        return bind_source(place, INERT | MOUNT_ATTR_RDONLY);
+    case PLACE_DEVICE:
+        return bind_source(place, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    case PLACE_SHARED:
+        return bind_source(place, INERT);
+    case PLACE_SCRATCH:
+        return enter_store(init, place, place->mode)
+                   ? open_tree(AT_FDCWD, STORE_WRITTEN, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)
+                   : -1;
+    case PLACE_TERMINALS:
+        return mount_new("devpts", (const char *[]){"ptmxmode", "666", "max", "64", NULL},
+                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    default:
+        return make_overlay(init, place);
+    }
+}
+
+static enum access access_to(enum place_kind kind)
+{
+    if (kind == PLACE_DEVICE || kind == PLACE_TERMINALS)
+        return ACCESS_DEVICE;
+    return kind == PLACE_BOUND || kind == PLACE_SHIELDED ? ACCESS_READ : ACCESS_WRITE;
+}
+
+static bool mount_place(const struct init *init, const struct place *place, int folder)
+{
+    const char *name = path_name(place->path);
+    SCOPED_FD tree = make_tree(init, place);
+    struct stat status;
+    if (tree < 0 || fstat(tree, &status) != 0 ||
+        (!place->inherited && !make_node(folder, name, status.st_mode & (S_IFMT | 0755))))
+        return false;
+    SCOPED_FD point = fd_open(folder, name, O_PATH, CONFINED);
+    return point >= 0 && attach(tree, point, "") &&
+           ruleset_allow(init, tree, access_to(place->kind));
+}
+
+static bool write_text(const struct init *init, const struct place *place, int folder)
+{
+    int flags = O_WRONLY | O_CREAT | O_EXCL;
+    SCOPED_FD file = fd_open(folder, path_name(place->path), flags, CONFINED);
+    return file >= 0 && fd_write_all(file, place->text, strlen(place->text)) &&
+           ruleset_allow(init, file, ACCESS_READ);
+}
+
+static bool make_place(const struct init *init, const struct place *place)
+{
+    SCOPED_FD folder = open_parent(init, place);
+    if (folder < 0)
+        return false;
+    if (place->kind == PLACE_LINK)
+        return symlinkat(place->text, folder, path_name(place->path)) == 0;
+    return place->kind == PLACE_TEXT ? write_text(init, place, folder)
+                                     : mount_place(init, place, folder);
+}
+
+static bool share_folder(struct init *init, const char *path)
+{
+    SCOPED_FD folder = fd_open(init->handles[HANDLE_ROOT], path + 1, O_PATH, CONFINED);
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH;
+    return folder >= 0 && (init->handles[HANDLE_SHARED] = open_tree(folder, "", flags)) >= 0;
+}
+
+bool furnish_the_root(struct init *init, struct error *error)
+{
+    list_each (place, &init->recipe->places)
+        if (!make_place(init, place))
+            return fail_errno(error, "cannot put \"%s\" in the cell", place->path);
+    const char *shared = init->recipe->shared_folder;
+    return !shared || share_folder(init, shared) ||
+           fail_errno(error, "cannot share \"%s\"", shared);
+}
+
+/* Pivoting onto "." stacks the host's tree on the new root, where one unmount removes it. */
+bool enter_the_root(struct init *init, struct error *error)
+{
+    int root = init->handles[HANDLE_ROOT];
+    return (restrict_mount(root, 0, MOUNT_ATTR_RDONLY) && fchdir(root) == 0 &&
+            syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
+            chdir("/") == 0) ||
+           fail_errno(error, "cannot enter the cell's root");
+}
