@@ -1,6 +1,11 @@
 sources = files(
+  'bounds.c',
+  'furniture.c',
+  'manifest.c',
   'match.c',
   'network.c',
+  'plan.c',
   'policy.c',
   'provenance.c',
+  'tiers.c',
 )

@@ -1,6 +1,9 @@
 sources = files(
   'compare.c',
+  'grants.c',
   'helper.c',
+  'operator.c',
+  'privilege.c',
   'toolchain/builtin.c',
   'toolchain/catalogue.c',
   'toolchain/elf.c',

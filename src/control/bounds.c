@@ -1,0 +1,185 @@
+#include "control/bounds.h"
+
+#include "base/path.h"
+#include "control/manifest.h"
+#include "schema/destination.h"
+
+static bool refuse(const char *field, const char *path, const char *why, struct error *error)
+{
+    return fail(error, ERROR_REFUSED, "%s: cannot grant \"%s\": %s", field, path, why);
+}
+
+static bool check_path(const struct resolved *resolved, const char *field, const char *path,
+                       struct error *error)
+{
+    if (text_equal(path, "/") || (resolved->home && path_covers(path, resolved->home)))
+        return refuse(field, path,
+                      "the root and the home folder are protected (grant a folder inside it)",
+                      error);
+    list_each (protected, &resolved->protected) {
+        if (path_covers(*protected, path))
+            return fail(
+                error, ERROR_REFUSED,
+                "%s: cannot grant \"%s\": \"%s\" is protected (grant a copy of what is needed)",
+                field, path, *protected);
+        if (path_covers(path, *protected))
+            return fail(error, ERROR_REFUSED,
+                        "%s: cannot grant \"%s\": it holds the protected \"%s\" (grant less, or "
+                        "move that out)",
+                        field, path, *protected);
+    }
+    return true;
+}
+
+/* Paths that the cell needs for things of its own. */
+static bool check_room(const struct resolved *resolved, const char *field, const char *path,
+                       struct error *error)
+{
+    if (path_covers("/dev", path) && !text_after(path, "/dev/shm/"))
+        return refuse(field, path, "/dev is protected (name a device under \"devices\")", error);
+    if (path_covers(path, CELL_HOME))
+        return refuse(field, path, "the cell's home is there (grant a folder inside it)", error);
+    if (!resolved->workspace && text_equal(path, CELL_EMPTY_WORKSPACE))
+        return refuse(field, path, "the empty workspace is there (make it the workspace)", error);
+    return true;
+}
+
+static bool check_paths(const struct resolved *resolved, const char *field,
+                        const struct strings *paths, struct error *error)
+{
+    list_each (path, paths)
+        if (!check_path(resolved, field, *path, error) ||
+            !check_room(resolved, field, *path, error))
+            return false;
+    return true;
+}
+
+static struct strings workspace_of(const struct resolved *resolved)
+{
+    return (struct strings){(const char **)&resolved->workspace, resolved->workspace != NULL};
+}
+
+bool check_protected(const struct resolved *resolved, struct error *error)
+{
+    struct strings workspace = workspace_of(resolved);
+    list_each (device, &resolved->devices)
+        if (!check_path(resolved, "devices", *device, error))
+            return false;
+    list_each (tool, &resolved->tools)
+        if (!check_paths(resolved, tool->asked_for ? "tools" : "command", &tool->read, error))
+            return false;
+    return check_paths(resolved, "workspace", &workspace, error) &&
+           check_paths(resolved, "read", &resolved->read, error) &&
+           check_paths(resolved, "write", &resolved->write, error);
+}
+
+static bool beyond(const char *field, const char *item, struct error *error)
+{
+    return fail(error, ERROR_REFUSED,
+                "%s: \"%s\" is beyond the operator's ceiling (leave it out, or have it added to "
+                "\"%s\" in the config's \"ceiling\")",
+                field, item, field);
+}
+
+static bool covers_path(const struct strings *folders, const char *path)
+{
+    return paths_covering(folders, path) != NULL;
+}
+
+/* A pattern is within one that is the same, or that takes all of a folder which it starts with. */
+static bool covers_release(const struct strings *sinks, const char *sink)
+{
+    list_each (most, sinks) {
+        size_t length = strlen(*most);
+        bool takes_all = text_ends_with(*most, "/**") || text_equal(*most, "file:**");
+        if (text_equal(*most, sink) || (takes_all && strncmp(*most, sink, length - 2) == 0))
+            return true;
+        const char *pattern = text_after(*most, "file:"), *name = text_after(sink, "file:");
+        if (pattern && name && !strpbrk(name, "*?[\\") && path_matches(pattern, name))
+            return true;
+    }
+    return false;
+}
+
+static bool check_lists(const struct task *task, const struct resolved *resolved,
+                        const struct ceiling *ceiling, struct error *error)
+{
+    struct strings workspace = workspace_of(resolved);
+    const struct {
+        const char *field;
+        const struct strings *asked, *most;
+        bool (*covers)(const struct strings *, const char *);
+    } kinds[] = {
+        {"workspace", &workspace, &ceiling->workspace, covers_path},
+        {"read", &resolved->read, &ceiling->read, covers_path},
+        {"write", &resolved->write, &ceiling->write, covers_path},
+        {"devices", &resolved->devices, &ceiling->devices, strings_contain},
+        {"tools", &task->tools, &ceiling->tools, strings_contain},
+        {"network", &task->network, &ceiling->network, network_covers},
+        {"secrets", &task->secrets, &ceiling->secrets, strings_contain},
+        {"release", &task->release, &ceiling->release, covers_release},
+    };
+    array_each (kind, kinds)
+        list_each (item, kind->asked)
+            if (!kind->covers(kind->most, *item))
+                return beyond(kind->field, *item, error);
+    return true;
+}
+
+static bool check_variables(const struct task *task, const struct ceiling *ceiling,
+                            struct error *error)
+{
+    list_each (variable, &task->env) {
+        const char *secret = text_after(variable->value, "secret:");
+        if (secret && !strings_contain(&ceiling->secrets, secret))
+            return beyond("secrets", secret, error);
+        if (ceiling->lists_env && !strings_contain(&ceiling->env, variable->name))
+            return beyond("env", variable->name, error);
+    }
+    return true;
+}
+
+static bool check_own_tool(const struct resolved *resolved, const struct ceiling *ceiling,
+                           struct error *error)
+{
+    if (!ceiling->lists_tools || !resolved->tools.count)
+        return true;
+    const struct resolved_tool *own = resolved->tools.items;
+    if (strings_contain(&ceiling->tools, own->name))
+        return true;
+    list_each (tool, &resolved->tools)
+        if (tool->asked_for && paths_covering(&tool->read, resolved->program_file))
+            return true;
+    return beyond("tools", own->name, error);
+}
+
+static bool check_envelope(const struct envelope *asked, const struct envelope *most,
+                           struct error *error)
+{
+    const struct {
+        const char *field;
+        double asked, most;
+    } limits[] = {
+        {"cpu", asked->cpu, most->cpu},
+        {"memory", (double)asked->memory, (double)most->memory},
+        {"wall_time", (double)asked->wall_time, (double)most->wall_time},
+        {"processes", (double)asked->processes, (double)most->processes},
+        {"disk", (double)asked->disk, (double)most->disk},
+        {"max_output", (double)asked->max_output, (double)most->max_output},
+    };
+    array_each (limit, limits)
+        if (limit->most >= 0 && limit->asked > limit->most)
+            return fail(error, ERROR_REFUSED,
+                        "%s: %.15g is beyond the operator's ceiling (ask for at most %.15g)",
+                        limit->field, limit->asked, limit->most);
+    return true;
+}
+
+bool check_ceiling(const struct task *task, const struct resolved *resolved,
+                   const struct ceiling *ceiling, struct error *error)
+{
+    return !ceiling->set ||
+           (check_lists(task, resolved, ceiling, error) && check_variables(task, ceiling, error) &&
+            check_own_tool(resolved, ceiling, error) &&
+            check_envelope(&task->envelope, &ceiling->envelope, error));
+}

@@ -1,0 +1,10 @@
+/* What no task may exceed: the protected paths, and the operator's ceiling. Both judge what was
+ * resolved, so no link leads around them. */
+#pragma once
+
+#include "schema/config.h"
+#include "schema/resolved.h"
+
+bool check_protected(const struct resolved *resolved, struct error *error);
+bool check_ceiling(const struct task *task, const struct resolved *resolved,
+                   const struct ceiling *ceiling, struct error *error);

@@ -1,0 +1,127 @@
+#include "control/manifest.h"
+
+#include "base/path.h"
+#include "control/furniture.h"
+#include "schema/destination.h"
+
+static const char *const scratch_folders[] = {"/dev/shm", CELL_HOME, "/tmp"};
+static const char *const harmless_devices[] = {"/dev/full", "/dev/null", "/dev/random",
+                                               "/dev/urandom", "/dev/zero"};
+
+const char *working_folder(const struct resolved *resolved)
+{
+    return resolved->workspace ? resolved->workspace : CELL_EMPTY_WORKSPACE;
+}
+
+struct host_paths host_paths_derive(struct arena *arena, const struct resolved *resolved)
+{
+    struct host_paths host = {0};
+    strings_extend(arena, &host.write, &resolved->write);
+    if (resolved->workspace)
+        list_push(arena, &host.write, resolved->workspace);
+    paths_drop_covered(&host.write);
+
+    struct strings read = {0};
+    strings_extend(arena, &read, &resolved->read);
+    list_each (tool, &resolved->tools)
+        strings_extend(arena, &read, &tool->read);
+    paths_drop_covered(&read);
+    list_each (path, &read)
+        if (!paths_covering(&host.write, *path))
+            list_push(arena, &host.read, *path);
+    return host;
+}
+
+static void add_own(struct arena *arena, struct strings *list, const struct host_paths *host,
+                    const char *path)
+{
+    if (!strings_contain(&host->read, path) && !strings_contain(&host->write, path))
+        list_push(arena, list, path);
+}
+
+static void add_paths(struct arena *arena, struct manifest *manifest,
+                      const struct resolved *resolved, const struct host_paths *host)
+{
+    strings_extend(arena, &manifest->filesystem_read, &host->read);
+    list_push(arena, &manifest->filesystem_read, "/proc");
+    for (const struct own_file *file = own_files; file->path; file++)
+        add_own(arena, &manifest->filesystem_read, host, file->path);
+
+    strings_extend(arena, &manifest->filesystem_write, &host->write);
+    array_each (folder, scratch_folders)
+        add_own(arena, &manifest->filesystem_write, host, *folder);
+    if (!resolved->workspace)
+        list_push(arena, &manifest->filesystem_write, CELL_EMPTY_WORKSPACE);
+
+    array_each (device, harmless_devices)
+        list_push(arena, &manifest->devices, *device);
+    strings_extend(arena, &manifest->devices, &resolved->devices);
+    list_each (tool, &resolved->tools)
+        strings_extend(arena, &manifest->devices, &tool->devices);
+    if (resolved_needs(resolved, NEED_TERMINAL))
+        list_push(arena, &manifest->devices, CELL_TERMINALS);
+}
+
+static void add_secrets(struct arena *arena, struct manifest *manifest, const struct task *task)
+{
+    list_each (name, &task->secrets)
+        list_push(arena, &manifest->secrets, text_format(arena, "secret:%s", *name));
+    list_each (variable, &task->env)
+        if (text_after(variable->value, "secret:"))
+            list_push(arena, &manifest->secrets, variable->value);
+}
+
+struct manifest manifest_derive(struct arena *arena, const struct task *task,
+                                const struct resolved *resolved, const struct host_paths *host)
+{
+    struct manifest manifest = {
+        .network_destinations = network_drop_covered(arena, &task->network),
+        .cpu = task->envelope.cpu,
+        .memory = task->envelope.memory,
+        .wall_time = task->envelope.wall_time,
+    };
+    add_paths(arena, &manifest, resolved, host);
+    add_secrets(arena, &manifest, task);
+    list_each (tool, &resolved->tools)
+        list_push(arena, &manifest.tools, tool->name);
+    struct strings *lists[] = {&manifest.filesystem_read, &manifest.filesystem_write,
+                               &manifest.devices, &manifest.tools, &manifest.secrets};
+    array_each (list, lists)
+        strings_sort_unique(*list);
+    return manifest;
+}
+
+static void set_variables(struct arena *arena, struct variables *all, const struct variables *more)
+{
+    list_each (variable, more) {
+        size_t at = 0;
+        while (at < all->count && !text_equal(all->items[at].name, variable->name))
+            at++;
+        if (at == all->count)
+            list_push(arena, all, *variable);
+        all->items[at] = *variable;
+    }
+}
+
+struct strings environment_derive(struct arena *arena, const struct resolved *resolved,
+                                  const struct variables *env)
+{
+    struct strings search_path = {0};
+    list_each (tool, &resolved->tools)
+        list_each (folder, &tool->search_path)
+            if (!strings_contain(&search_path, *folder))
+                list_push(arena, &search_path, *folder);
+    struct variables all = {0};
+    list_push(arena, &all,
+              {"PATH", search_path.count ? strings_join(arena, &search_path, ":") : "/usr/bin"});
+    list_push(arena, &all, {"HOME", CELL_HOME});
+    list_push(arena, &all, {"LANG", "C.UTF-8"});
+    list_each (tool, &resolved->tools)
+        set_variables(arena, &all, &tool->env);
+    set_variables(arena, &all, env);
+
+    struct strings lines = {0};
+    list_each (variable, &all)
+        list_push(arena, &lines, text_format(arena, "%s=%s", variable->name, variable->value));
+    return lines;
+}

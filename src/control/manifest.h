@@ -1,0 +1,24 @@
+/* From a task and what its names resolved to, all that its cell holds. */
+#pragma once
+
+#include "schema/manifest.h"
+#include "schema/resolved.h"
+
+/* What a cell has of its own, unless the host's path of the same name is granted. */
+#define CELL_HOME "/home/cell"
+#define CELL_EMPTY_WORKSPACE "/workspace"
+#define CELL_TERMINALS "/dev/pts"
+
+/* The manifest's paths that come from the host: sorted, and none covered by another. */
+struct host_paths {
+    struct strings read, write;
+};
+
+struct host_paths host_paths_derive(struct arena *arena, const struct resolved *resolved);
+struct manifest manifest_derive(struct arena *arena, const struct task *task,
+                                const struct resolved *resolved, const struct host_paths *host);
+
+const char *working_folder(const struct resolved *resolved);
+/* "NAME=value" for the defaults, then what the tools need, then `env`; the last of a name wins. */
+struct strings environment_derive(struct arena *arena, const struct resolved *resolved,
+                                  const struct variables *env);

@@ -1,0 +1,9 @@
+/* Finds the host paths that a task asks for. */
+#pragma once
+
+#include "schema/config.h"
+#include "schema/resolved.h"
+
+/* Fills all of `resolved` that is not about tools. */
+bool grants_resolve(struct arena *arena, const struct task *task, const struct config *config,
+                    struct resolved *resolved, struct error *error);

@@ -1,0 +1,118 @@
+#include "host/privilege.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <mntent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* systemd's list of uid ranges leaves this one unused. A uid for each supervisor means that no two
+ * cells share a per-user quota. */
+enum { FIRST_CELL_UID = 0x70000000 };
+
+/* /proc belongs to the host's root, however the namespaces in between call that user. */
+static bool is_the_hosts_root(void)
+{
+    enum { UNMAPPED = 65534 };
+    struct stat status;
+    return stat("/proc", &status) == 0 && status.st_uid == geteuid() && status.st_uid != UNMAPPED;
+}
+
+bool privilege_find(struct privilege *privilege, struct error *error)
+{
+    *privilege = (struct privilege){false, geteuid(), getegid()};
+    if (!is_the_hosts_root())
+        return true;
+    char map[64];
+    if (!fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof map) ||
+        !strstr(map, " 4294967295"))
+        return fail(error, ERROR_UNAVAILABLE,
+                    "in this user namespace a cell could only be the host's root (start hutch "
+                    "outside it, or as another user)");
+    unsigned id = FIRST_CELL_UID + (unsigned)getpid();
+    *privilege = (struct privilege){true, id, id};
+    return true;
+}
+
+/* The owner becomes the cell, and everyone else below the cells' range stays who they are. */
+static bool write_id_map(struct arena *arena, pid_t pid, const char *file, unsigned owner,
+                         unsigned cell)
+{
+    const char *map = text_format(arena, "%u %u 1\n", owner, cell);
+    if (owner > 0)
+        map =
+            text_format(arena, "%s0 0 %u\n", map, owner < FIRST_CELL_UID ? owner : FIRST_CELL_UID);
+    if (owner + 1 < FIRST_CELL_UID)
+        map = text_format(arena, "%s%u %u %u\n", map, owner + 1, owner + 1,
+                          FIRST_CELL_UID - owner - 1);
+    return fd_write_text(AT_FDCWD, text_format(arena, "/proc/%d/%s", pid, file), map);
+}
+
+static int exit_at_once(void *unused)
+{
+    return 0;
+}
+
+/* An id map is a user namespace, and it takes a process to make one: even a dead one will do. */
+static int make_id_map(struct arena *arena, const struct privilege *privilege,
+                       const struct stat *owner)
+{
+    enum { STACK = 16 << 10 };
+    char *stack = arena_alloc(arena, STACK);
+    pid_t pid = clone(exit_at_once, stack + STACK, CLONE_NEWUSER | CLONE_VM | CLONE_FILES, NULL);
+    if (pid < 0)
+        return -1;
+    int map = -1;
+    if (write_id_map(arena, pid, "uid_map", owner->st_uid, privilege->cell_uid) &&
+        write_id_map(arena, pid, "gid_map", owner->st_gid, privilege->cell_gid))
+        map = open(text_format(arena, "/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
+    return map;
+}
+
+int mount_as_owner(struct arena *arena, const struct privilege *privilege, const char *path)
+{
+    SCOPED_FD source = fd_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    struct stat owner;
+    if (source < 0 || fstat(source, &owner) != 0)
+        return -1;
+    SCOPED_FD map = make_id_map(arena, privilege, &owner);
+    SCOPED_FD tree = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                                .propagation = MS_PRIVATE,
+                                .userns_fd = (uint64_t)map};
+    bool mapped = map >= 0 && tree >= 0 &&
+                  mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change) == 0;
+    return mapped ? fd_take(&tree) : -1;
+}
+
+bool tmpfs_has_user_attributes(void)
+{
+    SCOPED_FD file = memfd_create("probe", MFD_CLOEXEC);
+    return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
+}
+
+bool mount_points_list(struct arena *arena, struct mount_points *points, struct error *error)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return fail_errno(error, "cannot read /proc/self/mounts");
+    struct mntent entry;
+    char line[4 * PATH_MAX];
+    while (getmntent_r(table, &entry, line, sizeof line))
+        list_push(arena, points,
+                  {text_copy(arena, entry.mnt_dir, strlen(entry.mnt_dir)),
+                   text_copy(arena, entry.mnt_type, strlen(entry.mnt_type))});
+    endmntent(table);
+    return true;
+}

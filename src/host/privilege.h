@@ -1,0 +1,29 @@
+/* What the user who started hutch can do on this host, and so who a cell is. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+struct privilege {
+    bool root; /* the host's own, with its capabilities */
+    uid_t cell_uid;
+    gid_t cell_gid;
+};
+
+/* Refuses where a cell could only be the host's uid 0. */
+bool privilege_find(struct privilege *privilege, struct error *error);
+
+/* For root: a detached mount of `path` on which its owner's files belong to the cell. Returns -1
+ * where the file system cannot do that. */
+int mount_as_owner(struct arena *arena, const struct privilege *privilege, const char *path);
+
+/* For anyone else: whether tmpfs can hold an overlay's notes, as it can from Linux 6.6. */
+bool tmpfs_has_user_attributes(void);
+
+struct mount_point {
+    const char *path, *type;
+};
+struct mount_points LIST(struct mount_point);
+
+bool mount_points_list(struct arena *arena, struct mount_points *points, struct error *error);
