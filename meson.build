@@ -30,11 +30,14 @@ pcre2 = dependency('libpcre2-8', static: true)
 
 # Each folder lists its own sources, and may use only the folders above it.
 layers = []
-foreach layer : ['base', 'schema', 'control', 'host', 'episode']
+foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode']
   subdir('src' / layer)
   layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 endforeach
 core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
+
+subdir('src/cli')
+hutch = executable('hutch', sources, dependencies: core, install: true)
 
 subdir('src/broker')
 executable('hutch-broker', broker_main, dependencies: broker, install: true, install_dir: 'libexec/hutch')

@@ -1,4 +1,9 @@
 sources = files(
+  'changes.c',
+  'episode.c',
+  'git.c',
+  'layers.c',
+  'ledger.c',
   'limits.c',
   'limits/census.c',
   'limits/cgroup.c',
@@ -10,5 +15,10 @@ sources = files(
   'limits/systemd.c',
   'limits/throttle.c',
   'limits/watchdog.c',
+  'notices.c',
   'reads.c',
+  'release.c',
+  'renames.c',
+  'running.c',
+  'streams.c',
 )

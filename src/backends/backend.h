@@ -1,0 +1,18 @@
+/* A tier's back end. Every tier runs inside a cell, so the view, the limits, the evidence and the
+ * teardown are not its concern: it only says what to start there, and under which profile. */
+#pragma once
+
+#include "backends/blueprint.h"
+#include "cell/cell.h"
+
+struct backend {
+    /* Adds what the tier needs to a blueprint that already holds the manifest's view. */
+    bool (*prepare)(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
+                    struct error *error);
+};
+
+/* Unavailable where this build lacks the tier: a weaker one is never used instead. */
+bool backend_find(const struct selection *selection, const struct backend **backend,
+                  struct error *error);
+
+extern const struct backend container_backend;

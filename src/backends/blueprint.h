@@ -1,0 +1,34 @@
+/* Turns a manifest into a cell's recipe, choosing for each path how this host can provide it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "cell/recipe.h"
+#include "control/plan.h"
+
+/* The workspace or a `write` grant: a place whose changes are the candidate's work. */
+struct layer {
+    const char *path;
+    enum { LAYER_EMPTY, LAYER_OVERLAID, LAYER_COPIED } kind;
+    bool is_folder;
+    size_t place; /* its index in the recipe, and so its name in the store */
+    /* Open once the cell is built. For a single file they are the folders that hold it. */
+    int host;    /* as it was, or -1 */
+    int view;    /* as the cell sees it */
+    int written; /* an overlay's upper layer, or -1 */
+};
+struct layers LIST(struct layer);
+
+struct blueprint {
+    struct recipe recipe;
+    struct layers layers;
+    unsigned syscall_groups;
+};
+
+bool blueprint_draw(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
+                    struct error *error);
+/* Adds a place of the cell's own, or one from the host that needs no choice. */
+void blueprint_add(struct arena *arena, struct blueprint *blueprint, enum place_kind kind,
+                   const char *path, const char *text);
+/* After the last place and group is added: orders the places and lays out the filter. */
+bool blueprint_finish(struct arena *arena, struct blueprint *blueprint, struct error *error);

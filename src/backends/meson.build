@@ -1,0 +1,5 @@
+sources = files(
+  'backend.c',
+  'blueprint.c',
+  'container.c',
+)

@@ -1,0 +1,21 @@
+/* What the commands share. Each takes its own name as argv[0] and returns the exit status. */
+#pragma once
+
+#include "base/loop.h"
+#include "schema/json.h"
+
+enum { EXIT_HUTCH_FAILED = 125 };
+
+int command_run(int argc, char **argv);
+int command_plan(int argc, char **argv);
+int command_batch(int argc, char **argv);
+int command_ledger(int argc, char **argv);
+
+/* Prints "hutch: MESSAGE" and returns EXIT_HUTCH_FAILED. */
+int report_failure(const struct error *error);
+void report_warning(const char *format, ...) PRINTF_LIKE(1);
+/* On one line. Takes over `value`. */
+bool print_json(int fd, json_t *value, struct error *error);
+
+/* Holds back the signals that ask hutch to stop, and gives a descriptor that is ready after one. */
+int catch_stop_signals(struct arena *arena);

@@ -1,0 +1,208 @@
+/* Options are laid over the task file's JSON, so that both go through the one strict reader. */
+#include "cli/invocation.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "host/operator.h"
+
+enum effect_on_task {
+    NO_EFFECT,
+    SETS,
+    SETS_PATH,
+    SETS_CONTENT,
+    ADDS,
+    ADDS_PATH,
+    ADDS_TOOL,
+    ADDS_VARIABLE,
+    ADDS_RULES,
+    ADDS_LABEL,
+    ADDS_STREAMS,
+};
+
+static const struct option_row options[] = {
+    {"task", "FILE", "a task, which the options below add to or override"},
+    {"workspace", "DIR", "the working folder, seen copy-on-write", 'w', "workspace", SETS_PATH},
+    {"patch", "FILE", "a unified diff to apply before the command", 0, "patch", SETS_CONTENT},
+    {"stdin", "FILE", "the command's input; - is hutch's own", 0, "stdin", SETS_CONTENT},
+    {"env", "K=V", "a variable; secret:NAME becomes that secret's handle", 0, "env", ADDS_VARIABLE},
+    {"tool", "NAME", "a toolchain, a program or a host tool", 0, "tools", ADDS_TOOL},
+    {"read", "PATH", "a host path, read-only", 0, "read", ADDS_PATH},
+    {"write", "PATH", "a host path, copy-on-write", 0, "write", ADDS_PATH},
+    {"net", "HOST:PORT", "a destination: a name, *.domain, address or CIDR", 0, "network", ADDS},
+    {"device", "PATH", "a device node", 0, "devices", ADDS_PATH},
+    {"secret", "NAME", "a secret from the config, by handle", 0, "secrets", ADDS},
+    {"sensitive", "PATH", "label it sensitive, with no sinks", 0, "labels", ADDS_LABEL},
+    {"policy", "FILE", "a list of rules", 0, "policy", ADDS_RULES},
+    {"hostility", "LEVEL", "untrusted (the default), hostile or arbitrary", 0, "hostility", SETS},
+    {"cpu", "CORES", "a rate, which throttles (default 1)", 0, "cpu", SETS},
+    {"memory", "SIZE", "such as 512M (default 1G)", 0, "memory", SETS},
+    {"wall-time", "TIME", "such as 30s or 5m (default 60s)", 0, "wall_time", SETS},
+    {"processes", "N", "processes and threads (default 256)", 0, "processes", SETS},
+    {"disk", "SIZE", "all that may be written (default half of memory)", 0, "disk", SETS},
+    {"max-output", "SIZE", "kept of each stream (default 1M)", 0, "max_output", SETS},
+    {"release", "SINK", "open stdout, stderr, diff or file:GLOB", 0, "release", ADDS},
+    {"show", NULL, "release both streams live, and print no evidence", 0, "release", ADDS_STREAMS},
+    {"evidence", "FILE", "write the evidence to this file as well"},
+    {"out", "DIR", "where released things land"},
+    CONFIG_OPTION,
+    LEDGER_OPTION,
+    {0},
+};
+
+struct overlay {
+    struct arena *arena;
+    json_t *task;
+    const char *patch_source, *input_source;
+};
+
+/* A copy, so that the file's own values keep their keys, by whose order lines are found. A field of
+ * the wrong type stays wrong, for the reader to refuse. */
+static json_t *container(json_t *task, const char *field, json_t *(*make)(void))
+{
+    json_t *present = json_object_get(task, field);
+    json_object_set_new(task, field, present ? json_copy(present) : make());
+    return json_object_get(task, field);
+}
+
+static bool set_content(struct overlay *overlay, const char *field, const char *path,
+                        struct error *error)
+{
+    struct bytes content;
+    if (!file_read(overlay->arena, path, DOCUMENT_MAX_BYTES, &content, error))
+        return false;
+    json_object_set_new(overlay->task, field, json_stringn_nocheck(content.data, content.size));
+    const char **source =
+        text_equal(field, "patch") ? &overlay->patch_source : &overlay->input_source;
+    return path_from_here(overlay->arena, text_equal(path, "-") ? "/dev/stdin" : path, source,
+                          error);
+}
+
+static bool add_variable(struct overlay *overlay, const char *assignment, struct error *error)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return fail(error, ERROR_INVALID, "\"%s\" must be NAME=value", assignment);
+    json_object_set_new(container(overlay->task, "env", json_object),
+                        text_copy(overlay->arena, assignment, (size_t)(equals - assignment)),
+                        json_string(equals + 1));
+    return true;
+}
+
+/* Read here as well, where a mistake can still be given its own file's line. */
+static bool add_rules(struct overlay *overlay, const char *path, struct error *error)
+{
+    struct document document;
+    if (!document_load(overlay->arena, path, &document, error))
+        return false;
+    if (!read_policy(&document, document.root, &(struct policy){0}, error))
+        return fail_within(error, "%s", path);
+    json_array_extend(container(overlay->task, "policy", json_array), document.root);
+    return true;
+}
+
+static bool apply_option(struct overlay *overlay, const struct given *given, struct error *error)
+{
+    const char *field = given->option->field, *value = given->value;
+    enum effect_on_task effect = (enum effect_on_task)given->option->effect;
+    if (effect == ADDS_STREAMS) {
+        json_array_append_new(container(overlay->task, field, json_array), json_string("stdout"));
+        json_array_append_new(container(overlay->task, field, json_array), json_string("stderr"));
+        return true;
+    }
+    if (effect == SETS_CONTENT || effect == ADDS_RULES)
+        return effect == ADDS_RULES ? add_rules(overlay, value, error)
+                                    : set_content(overlay, field, value, error);
+    bool is_path = effect == SETS_PATH || effect == ADDS_PATH || effect == ADDS_LABEL ||
+                   (effect == ADDS_TOOL && strchr(value, '/'));
+    if (!*value)
+        return fail(error, ERROR_INVALID, "must not be empty");
+    if (is_path && !path_from_here(overlay->arena, value, &value, error))
+        return false;
+    if (!bytes_are_utf8(bytes_of(value)))
+        return fail(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
+    if (effect == ADDS_VARIABLE)
+        return add_variable(overlay, value, error);
+    if (effect == ADDS_LABEL)
+        json_object_set_new(container(overlay->task, field, json_object), value,
+                            json_pack("{ss ss s[]}", "source", path_name(value), "sensitivity",
+                                      "sensitive", "allowed_sinks"));
+    else if (effect == SETS || effect == SETS_PATH)
+        json_object_set_new(overlay->task, field, json_string(value));
+    else
+        json_array_append_new(container(overlay->task, field, json_array), json_string(value));
+    return true;
+}
+
+static bool apply_command_line(struct overlay *overlay, const struct command_line *line,
+                               struct error *error)
+{
+    list_each (given, &line->options)
+        if (given->option->effect != NO_EFFECT && !apply_option(overlay, given, error))
+            return fail_within(error, "--%s", given->option->name);
+    if (line->operands.count) {
+        json_t *command = json_array();
+        list_each (word, &line->operands)
+            json_array_append_new(command, json_string_nocheck(*word));
+        json_object_set_new(overlay->task, "command", command);
+    }
+    return true;
+}
+
+static bool load_task_file(struct arena *arena, const char *path, struct document *document,
+                           struct error *error)
+{
+    if (!path) {
+        *document =
+            (struct document){.arena = arena, .root = arena_keep_json(arena, json_object())};
+        return true;
+    }
+    return document_load(arena, path, document, error) &&
+           (json_is_object(document->root) ||
+            fail(error, ERROR_INVALID, "%s: a task must be a JSON object", path));
+}
+
+bool folder_of_input(struct arena *arena, const char *path, const char **folder,
+                     struct error *error)
+{
+    bool is_stream =
+        text_equal(path, "-") || text_equal(path, "/dev/stdin") || text_after(path, "/dev/fd/");
+    return path_from_here(arena, is_stream ? "." : path_parent(arena, path), folder, error);
+}
+
+bool config_from_options(struct arena *arena, const struct command_line *line,
+                         struct config *config, struct error *error)
+{
+    return config_load(arena, option_value(line, "config"), option_value(line, "ledger"), config,
+                       error);
+}
+
+bool invocation_read(struct arena *arena, int argc, char **argv, struct invocation *invocation,
+                     struct error *error)
+{
+    const struct syntax syntax = {
+        text_format(arena, "%s [--task FILE] [OPTIONS] [-- COMMAND...]", argv[0]), options, true};
+    const struct command_line *line = &invocation->line;
+    if (!command_line_read(arena, argc, argv, &syntax, &invocation->line, error))
+        return false;
+    const char *path = option_value(line, "task"), *folder = "/";
+    if (!path && !line->operands.count)
+        return fail(error, ERROR_INVALID,
+                    "command: there is none (give it after --, or use --task)");
+    struct document document;
+    if (!config_from_options(arena, line, &invocation->config, error) ||
+        !load_task_file(arena, path, &document, error) ||
+        (path && !folder_of_input(arena, path, &folder, error)))
+        return false;
+
+    struct overlay overlay = {arena, arena_keep_json(arena, json_copy(document.root))};
+    struct task *task = &invocation->task;
+    if (!task_check_keys(&document, error))
+        return fail_within(error, "%s", path);
+    if (!apply_command_line(&overlay, line, error) ||
+        !task_read(&document, overlay.task, folder, &invocation->config.ceiling.envelope, task,
+                   error))
+        return false;
+    task->patch_source = overlay.patch_source;
+    task->input_source = overlay.input_source;
+    return true;
+}

@@ -1,0 +1,64 @@
+/* The `hutch` program: finds the command, and hands over to it. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+static const struct command {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", "run one candidate in a cell, and print its evidence", command_run},
+    {"plan", "show what a task would be granted, and run nothing", command_plan},
+    {"batch", "run a task a line, and print a result a line", command_batch},
+    {"ledger", "show or verify the record of what was granted", command_ledger},
+};
+
+static void print_usage(FILE *to)
+{
+    fputs("hutch runs untrusted code in a throw-away cell.\n\n"
+          "  hutch run -w . --show -- pytest -q\n\ncommands:\n",
+          to);
+    array_each (command, commands)
+        fprintf(to, "  %-9s %s\n", command->name, command->summary);
+    fputs("\n`hutch COMMAND --help` lists a command's options.\n", to);
+}
+
+/* A closed standard stream would otherwise be the next file opened, such as the ledger. */
+static bool prepare_the_process(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGXFSZ, SIG_IGN) != SIG_ERR &&
+           signal(SIGCHLD, SIG_DFL) != SIG_ERR && sodium_init() >= 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (!prepare_the_process())
+        return EXIT_HUTCH_FAILED;
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_HUTCH_FAILED;
+    }
+    SCOPED_ARENA(scratch);
+    struct strings names = {0};
+    array_each (command, commands) {
+        if (text_equal(argv[1], command->name))
+            return command->run(argc - 1, argv + 1);
+        list_push(scratch, &names, command->name);
+    }
+    if (text_equal(argv[1], "--version"))
+        return puts("hutch " HUTCH_VERSION) < 0;
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) {
+        print_usage(stdout);
+        return 0;
+    }
+    report_warning("unknown command \"%s\" (did you mean \"%s\"?)", argv[1],
+                   text_nearest(argv[1], &names));
+    return EXIT_HUTCH_FAILED;
+}

@@ -1,0 +1,18 @@
+/* hutch plan */
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/invocation.h"
+#include "episode/episode.h"
+
+int command_plan(int argc, char **argv)
+{
+    SCOPED_ARENA(arena);
+    struct invocation invocation;
+    struct plan plan;
+    struct error error;
+    bool planned = invocation_read(arena, argc, argv, &invocation, &error) &&
+                   plan_make(arena, &invocation.task, &invocation.config, &plan, &error) &&
+                   print_json(STDOUT_FILENO, plan_to_json(&plan), &error);
+    return planned ? 0 : report_failure(&error);
+}

@@ -1,0 +1,86 @@
+/* hutch run */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/cli.h"
+#include "cli/invocation.h"
+#include "cli/out.h"
+#include "cli/show.h"
+#include "cli/summary.h"
+#include "episode/episode.h"
+
+struct run {
+    struct invocation invocation;
+    struct plan plan;
+    struct loop loop;
+    struct episode episode;
+    struct result result;
+    struct show *show; /* NULL without --show */
+    int out, evidence; /* -1 without their options */
+};
+
+/* Before the run, so that a place which cannot be written costs no result. */
+static bool open_destinations(struct arena *arena, struct run *run, struct error *error)
+{
+    const struct command_line *line = &run->invocation.line;
+    const char *out = option_value(line, "out"), *evidence = option_value(line, "evidence");
+    run->out = run->evidence = -1;
+    if (out && !out_open(arena, out, &run->out, error))
+        return false;
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY;
+    if (evidence && (run->evidence = arena_keep_fd(arena, open(evidence, flags, 0666))) < 0)
+        return fail(error, ERROR_INVALID, "--evidence: cannot write \"%s\": %m", evidence);
+    if (option_value(line, "show"))
+        run->show = show_new(&run->loop);
+    list_each (sink, &run->invocation.task.release)
+        if (!out && !(run->show && text_after(*sink, "std")))
+            report_warning("%s is released to nowhere (add --out DIR)", *sink);
+    return true;
+}
+
+static void on_stop_signal(void *context)
+{
+    struct run *run = context;
+    loop_remove(&run->loop, on_stop_signal, run);
+    episode_cancel(&run->episode);
+}
+
+static bool run_episode(struct arena *arena, struct run *run, struct error *error)
+{
+    int stop = catch_stop_signals(arena);
+    loop_watch(&run->loop, stop, POLLIN, on_stop_signal, run);
+    struct observer observer = {.show = run->show ? show_bytes : NULL, .context = run->show};
+    bool ran =
+        episode_run_task(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
+    if (run->show)
+        show_finish(run->show, stop);
+    return ran;
+}
+
+static bool hand_over(const struct run *run, struct error *error)
+{
+    const struct evidence *evidence = &run->result.evidence;
+    return (run->out < 0 || out_write(run->out, &run->result, error)) &&
+           (run->evidence < 0 || print_json(run->evidence, evidence_to_json(evidence), error)) &&
+           (run->show || print_json(STDOUT_FILENO, evidence_to_json(evidence), error));
+}
+
+int command_run(int argc, char **argv)
+{
+    SCOPED_ARENA(arena);
+    struct run run = {.loop = {arena}};
+    struct invocation *invocation = &run.invocation;
+    struct error error;
+    if (!invocation_read(arena, argc, argv, invocation, &error) ||
+        !plan_make(arena, &invocation->task, &invocation->config, &run.plan, &error) ||
+        !open_destinations(arena, &run, &error) || !run_episode(arena, &run, &error) ||
+        !hand_over(&run, &error))
+        return report_failure(&error);
+    if (isatty(STDERR_FILENO))
+        summary_print(&run.plan, &run.result);
+    else
+        list_each (sink, &run.result.withheld)
+            report_warning("%s was withheld", *sink);
+    return run.result.evidence.exit_code;
+}

@@ -1,0 +1,215 @@
+#include "episode/changes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "episode/layers.h"
+
+enum { DEEPEST = 128 };
+
+#define CONFINED (RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
+
+struct walk {
+    struct arena *arena;
+    const struct layer *layer;
+    struct entries *found;
+    bool (*wanted)(void *context, const char *path, bool is_folder); /* NULL to find changes */
+    void *context;
+};
+
+/* One folder on each side; -1 where that side has none. Where `written` is open, only the names in
+ * it can have changed. */
+struct folders {
+    int old, new, written;
+    const char *below;
+    int depth;
+};
+
+/* A candidate can close its files to their owner, who is also an unprivileged supervisor's user. */
+static int open_despite_mode(int folder, const char *name)
+{
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    SCOPED_FD pin = fd_open(folder, name, O_PATH, CONFINED);
+    struct stat status;
+    if (pin < 0 || fstat(pin, &status) != 0 ||
+        !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+        return -1;
+    mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if ((status.st_mode & needed) != needed && status.st_uid == geteuid())
+        chmod(fd_name(pin).text, status.st_mode | needed);
+    return open(fd_name(pin).text, flags | O_CLOEXEC);
+}
+
+static int open_entry(int folder, const char *name, bool old)
+{
+    return old ? fd_open(folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY, CONFINED)
+               : open_despite_mode(folder, name);
+}
+
+static bool same_bytes(int old, int new)
+{
+    char before[16384], after[sizeof before];
+    ssize_t size;
+    while ((size = read(old, before, sizeof before)) > 0)
+        if (read(new, after, (size_t)size) != size || memcmp(before, after, (size_t)size) != 0)
+            return false;
+    return size == 0;
+}
+
+static bool same_target(const struct folders *in, const char *name)
+{
+    char before[PATH_MAX + 1] = {0}, after[PATH_MAX + 1] = {0};
+    return readlinkat(in->old, name, before, PATH_MAX) >= 0 &&
+           readlinkat(in->new, name, after, PATH_MAX) >= 0 && text_equal(before, after);
+}
+
+static bool is_unchanged(const struct walk *walk, const struct folders *in, const char *name,
+                         const struct stat *old, const struct stat *new)
+{
+    mode_t compared = S_IFMT | 0777;
+    if ((old->st_mode & compared) != (new->st_mode &compared) || old->st_size != new->st_size)
+        return false;
+    if (!S_ISREG(old->st_mode))
+        return !S_ISLNK(old->st_mode) || same_target(in, name);
+    SCOPED_FD before = open_entry(in->old, name, true);
+    SCOPED_FD after = open_entry(in->new, layer_view_name(walk->layer, name), false);
+    return before >= 0 && after >= 0 && same_bytes(before, after);
+}
+
+/* An opaque or renamed folder hides the old one's entries without a whiteout for each. */
+static bool replaces_the_old(int written)
+{
+    static const char *const notes[] = {"trusted.overlay.opaque", "trusted.overlay.redirect",
+                                        "user.overlay.opaque"};
+    array_each (note, notes)
+        if (fgetxattr(written, *note, NULL, 0) >= 0)
+            return true;
+    return false;
+}
+
+static void walk_entry(const struct walk *walk, const struct folders *in, const char *name);
+
+static void walk_folder(const struct walk *walk, const struct folders *above, const char *name,
+                        const char *below, bool was_folder, bool is_folder)
+{
+    SCOPED_FD new = is_folder ? open_despite_mode(above->new, name) : -1;
+    SCOPED_FD old = was_folder ? open_entry(above->old, name, true) : -1;
+    SCOPED_FD written =
+        is_folder && above->written >= 0 ? open_entry(above->written, name, true) : -1;
+    if (written >= 0 && replaces_the_old(written))
+        fd_close(&written);
+
+    SCOPED_ARENA(scratch);
+    struct strings names = {0};
+    bool listed = written >= 0 ? folder_list(scratch, written, &names)
+                               : (!is_folder || folder_list(scratch, new, &names)) &&
+                                     (!was_folder || folder_list(scratch, old, &names));
+    if (!listed || above->depth == DEEPEST || strlen(below) >= PATH_MAX - NAME_MAX - 1) {
+        walk->found->unexamined += is_folder || old >= 0;
+        return;
+    }
+    strings_sort_unique(&names);
+    struct folders in = {old, new, written, below, above->depth + 1};
+    list_each (child, &names)
+        walk_entry(walk, &in, *child);
+}
+
+static struct stat look_at(int folder, const char *name)
+{
+    struct stat status;
+    bool exists = folder >= 0 && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return exists ? status : (struct stat){0};
+}
+
+/* A copy leaves out what is neither file nor link, and what could not be read. */
+static bool was_in_the_cell(const struct walk *walk, int folder, const char *name, mode_t mode)
+{
+    return walk->layer->kind != LAYER_COPIED || S_ISLNK(mode) ||
+           ((S_ISREG(mode) || S_ISDIR(mode)) && faccessat(folder, name, R_OK, AT_EACCESS) == 0);
+}
+
+static void walk_entry(const struct walk *walk, const struct folders *in, const char *name)
+{
+    SCOPED_ARENA(scratch);
+    const struct layer *layer = walk->layer;
+    struct stat old = look_at(in->old, name), new = look_at(in->new, layer_view_name(layer, name));
+    if (old.st_mode && !was_in_the_cell(walk, in->old, name, old.st_mode))
+        old.st_mode = 0;
+    const char *below = path_join(scratch, in->below, name);
+    const char *path = layer->is_folder ? path_join(scratch, layer->path, below) : layer->path;
+    if (walk->wanted && !walk->wanted(walk->context, path, S_ISDIR(new.st_mode)))
+        return;
+    if (S_ISDIR(old.st_mode) || S_ISDIR(new.st_mode))
+        walk_folder(walk, in, name, below, S_ISDIR(old.st_mode), S_ISDIR(new.st_mode));
+
+    old.st_mode = S_ISDIR(old.st_mode) ? 0 : old.st_mode;
+    new.st_mode = S_ISDIR(new.st_mode) ? 0 : new.st_mode;
+    if ((old.st_mode || new.st_mode) && !is_unchanged(walk, in, name, &old, &new))
+        list_push(walk->arena, &walk->found->list,
+                  {layer, text_copy(walk->arena, below, strlen(below)),
+                   text_copy(walk->arena, path, strlen(path)), old.st_mode, new.st_mode});
+}
+
+struct entries entries_find(struct arena *arena, const struct layers *layers,
+                            bool (*wanted)(void *context, const char *path, bool is_folder),
+                            void *context)
+{
+    struct entries found = {0};
+    list_each (layer, layers) {
+        struct walk walk = {arena, layer, &found, wanted, context};
+        struct folders top = {wanted ? -1 : layer->host, layer->view, wanted ? -1 : layer->written,
+                              ""};
+        struct stat status = look_at(layer->view, ".");
+        if (!status.st_mode) /* closed even to looking */
+            chmod(fd_name(layer->view).text, 0700);
+        if (layer->is_folder)
+            walk_folder(&walk, &top, ".", "", top.old >= 0, true);
+        else
+            walk_entry(&walk, &top, path_name(layer->path));
+    }
+    return found;
+}
+
+struct entries changes_find(struct arena *arena, const struct layers *layers)
+{
+    return entries_find(arena, layers, NULL, NULL);
+}
+
+bool entry_read(struct arena *arena, const struct entry *entry, bool old, int64_t *budget,
+                struct bytes *content)
+{
+    int folder = old ? entry->layer->host : entry->layer->view;
+    const char *name = old ? entry->below : layer_view_name(entry->layer, entry->below);
+    if (S_ISLNK(old ? entry->old_mode : entry->new_mode)) {
+        char target[PATH_MAX];
+        SCOPED_FD link = fd_open(folder, name, O_PATH | O_NOFOLLOW, CONFINED);
+        ssize_t size = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
+        if (size < 0 || size > *budget)
+            return false;
+        *content = (struct bytes){text_copy(arena, target, (size_t)size), (size_t)size};
+    } else {
+        SCOPED_FD file = open_entry(folder, name, old);
+        if (file < 0 || !file_read_fd(arena, file, (size_t)*budget, content, &(struct error){0}))
+            return false;
+    }
+    *budget -= (int64_t)content->size;
+    return true;
+}
+
+const char *change_verb(const struct entry *change)
+{
+    return !change->old_mode ? "created" : change->new_mode ? "modified" : "deleted";
+}
+
+const char *record_path(const struct resolved *resolved, const char *path)
+{
+    const char *below = path_below(working_folder(resolved), path);
+    return below && *below ? below : path;
+}

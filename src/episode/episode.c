@@ -1,0 +1,154 @@
+#include "episode/episode.h"
+
+#include "base/path.h"
+#include "control/bounds.h"
+#include "episode/release.h"
+#include "host/grants.h"
+#include "host/tools.h"
+
+static bool check_supported(const struct task *task, const struct config *config,
+                            struct error *error)
+{
+    const char *field = task->labels.count || config->labels.count   ? "labels"
+                        : task->policy.count || config->policy.count ? "policy"
+                        : task->network.count                        ? "network"
+                        : task->secrets.count                        ? "secrets"
+                        : config->secrets                            ? "secrets"
+                        : config->host_tools                         ? "host_tools"
+                                                                     : NULL;
+    list_each (variable, &task->env)
+        field = text_after(variable->value, "secret:") ? "secrets" : field;
+    return !field ||
+           fail(error, ERROR_UNAVAILABLE, "%s: this build of hutch cannot enforce it", field);
+}
+
+/* The grants are checked before tools are looked for as well, so that none is looked into. */
+bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
+               struct plan *plan, struct error *error)
+{
+    *plan = (struct plan){.task = task, .config = config};
+    struct resolved *resolved = &plan->resolved;
+    if (!check_supported(task, config, error) ||
+        !grants_resolve(arena, task, config, resolved, error) ||
+        !check_protected(resolved, error) || !tools_resolve(arena, task, config, resolved, error) ||
+        !check_protected(resolved, error) ||
+        !check_ceiling(task, resolved, &config->ceiling, error))
+        return false;
+    plan_derive(arena, plan);
+    return true;
+}
+
+static bool record_the_grant(struct episode *episode, struct error *error)
+{
+    const struct plan *plan = episode->plan;
+    if (!ledger_open(episode->arena, plan->config->ledger, episode->id, &episode->ledger, error))
+        return false;
+    ledger_note(episode->ledger, "manifest",
+                json_pack("{so ss so}", "manifest", manifest_to_json(&plan->manifest), "tier",
+                          tier_names[plan->selection.tier], "profile",
+                          profile_to_json(&plan->selection)));
+    list_each (escalation, &plan->selection.escalations)
+        ledger_note(episode->ledger, "escalation", escalation_to_json(escalation));
+    return ledger_flush(episode->ledger, error);
+}
+
+static bool has_patch(const struct task *task)
+{
+    return task->patch.data && !line_is_blank(task->patch);
+}
+
+static bool lay_the_candidate(struct episode *episode, struct error *error)
+{
+    const struct task *task = episode->plan->task;
+    list_each (file, &task->files) {
+        SCOPED_ARENA(scratch);
+        const char *path = path_join(scratch, working_folder(&episode->plan->resolved), file->path);
+        if (!running_write(&episode->running, path, file->content, OPEN_TO_REPLACE, error))
+            return fail_within(error, "files");
+    }
+    return !has_patch(task) || git_apply(&episode->git, task->patch, error);
+}
+
+/* The ledger is written while init builds the cell, and before anything runs in it. */
+bool episode_open(struct episode *episode, struct loop *loop, const struct plan *plan,
+                  struct observer observer, struct error *error)
+{
+    *episode =
+        (struct episode){loop->arena, loop, plan, observer, hex_random(loop->arena, EPISODE_BYTES)};
+    struct running *running = &episode->running;
+    if (!running_prepare(running, loop, plan, error))
+        return false;
+    if (has_patch(plan->task))
+        running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
+    bool needs_git = has_patch(plan->task) || strings_contain(&plan->task->release, "diff");
+    if ((needs_git && !git_find(&episode->git, running, episode->id, error)) ||
+        !running_start(running, episode->id, error) || !record_the_grant(episode, error))
+        return false;
+    limits_sweep(running->limits);
+    return running_await(running, error) && lay_the_candidate(episode, error);
+}
+
+static struct counters count(struct episode *episode, const struct execution *execution)
+{
+    struct draw before = episode->drawn;
+    episode->drawn = limits_draw(episode->running.limits);
+    return (struct counters){
+        .cpu_time_us = episode->drawn.cpu_time_us - before.cpu_time_us,
+        .wall_time_us = execution->wall_time_us,
+        .peak_memory_bytes = episode->drawn.peak_memory_bytes,
+        .bytes_read = execution->bytes_read,
+        .bytes_written = execution->bytes_written,
+        .stdout_bytes = execution->captures[STREAM_STDOUT].total,
+        .stderr_bytes = execution->captures[STREAM_STDERR].total,
+        .episode = episode->id,
+        .tier = tier_names[episode->plan->selection.tier],
+        .limits_by = limits_by(episode->running.limits),
+        .outcome = execution->outcome,
+    };
+}
+
+bool episode_run(struct arena *arena, struct episode *episode, struct execution *execution,
+                 const struct strings *release, struct result *result, struct error *error)
+{
+    struct releasing releasing = {arena, episode, release, execution, result};
+    *result = (struct result){0};
+    release_open_streams(&releasing);
+    if (!running_execute(arena, &episode->running, execution, error))
+        return false;
+    result->evidence.exit_code = execution->exit_code;
+    result->evidence.counters = count(episode, execution);
+    if (!release_all(&releasing, error))
+        return false;
+    ledger_note(episode->ledger, "draw",
+                json_pack("{si so}", "exit_code", execution->exit_code, "resource_counters",
+                          counters_to_json(&result->evidence.counters)));
+    return execution->last || ledger_flush(episode->ledger, error);
+}
+
+bool episode_close(struct episode *episode, struct error *error)
+{
+    return running_destroy(&episode->running, error) &&
+           (!episode->ledger || ledger_close(episode->ledger, error));
+}
+
+void episode_cancel(void *episode)
+{
+    running_end(&((struct episode *)episode)->running, OUTCOME_CANCELLED);
+}
+
+bool episode_run_task(struct episode *episode, struct loop *loop, const struct plan *plan,
+                      struct observer observer, struct result *result, struct error *error)
+{
+    struct execution execution = {
+        .program = plan->resolved.program,
+        .folder = working_folder(&plan->resolved),
+        .arguments = plan->task->command,
+        .environment = environment_derive(loop->arena, &plan->resolved, &plan->task->env),
+        .input = plan->task->input,
+        .last = true,
+    };
+    bool ran = episode_open(episode, loop, plan, observer, error) &&
+               episode_run(loop->arena, episode, &execution, &plan->task->release, result, error);
+    struct error later;
+    return episode_close(episode, ran ? error : &later) && ran;
+}

@@ -1,0 +1,43 @@
+/* An episode: the life of one cell, with all that the ledger says about it. */
+#pragma once
+
+#include "episode/git.h"
+#include "episode/ledger.h"
+#include "schema/result.h"
+
+/* What the caller wants to hear of while the episode runs. */
+struct observer {
+    /* Receives a released stream as it is written, instead of in the result. May be NULL. */
+    void (*show)(void *context, enum stream stream, struct bytes bytes);
+    void *context;
+};
+
+struct episode {
+    struct arena *arena;
+    struct loop *loop;
+    const struct plan *plan;
+    struct observer observer;
+    const char *id;
+    struct ledger *ledger;
+    struct running running;
+    struct git git;
+    struct draw drawn; /* by the commands so far */
+};
+
+/* Resolves a task on this host and makes every decision about it. Nothing is run or written. */
+bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
+               struct plan *plan, struct error *error);
+
+/* The whole pipeline for a task's one command. The result lives in the loop's arena. */
+bool episode_run_task(struct episode *episode, struct loop *loop, const struct plan *plan,
+                      struct observer observer, struct result *result, struct error *error);
+
+/* The same in steps. Close whatever was opened, also if opening failed. */
+bool episode_open(struct episode *episode, struct loop *loop, const struct plan *plan,
+                  struct observer observer, struct error *error);
+bool episode_run(struct arena *arena, struct episode *episode, struct execution *execution,
+                 const struct strings *release, struct result *result, struct error *error);
+bool episode_close(struct episode *episode, struct error *error);
+
+/* A loop_handler: ends the episode with the outcome `cancelled`. */
+void episode_cancel(void *episode);

@@ -1,0 +1,151 @@
+#include "episode/layers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+
+enum { DEEPEST = 256 };
+
+/* One walk of a host's tree serves to measure it and, given somewhere to put it, to copy it. */
+struct copying {
+    struct recipe *recipe;
+    struct error *error;
+};
+
+static bool copy_entry(struct copying *copying, int from, const char *name, int to,
+                       const char *new_name, int depth);
+
+static bool copy_folder(struct copying *copying, int from, int to, int depth)
+{
+    SCOPED_ARENA(scratch);
+    struct strings names = {0};
+    if (depth == DEEPEST)
+        errno = ENAMETOOLONG;
+    if (depth == DEEPEST || !folder_list(scratch, from, &names))
+        return fail_errno(copying->error, "cannot list it");
+    list_each (name, &names)
+        if (!copy_entry(copying, from, *name, to, *name, depth + 1))
+            return false;
+    return true;
+}
+
+static bool copy_link(int from, const char *name, int to)
+{
+    char target[PATH_MAX + 1] = {0};
+    return readlinkat(from, name, target, PATH_MAX) >= 0 && symlinkat(target, to, name) == 0;
+}
+
+static int make_like(const struct stat *status, int to, const char *name)
+{
+    if (!S_ISDIR(status->st_mode))
+        return fd_open(to, name, O_WRONLY | O_CREAT, RESOLVE_NO_SYMLINKS);
+    mkdirat(to, name, 0700);
+    return fd_open(to, name, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static bool copy_attributes(const struct copying *copying, const struct stat *status, int to,
+                            const char *name)
+{
+    const struct timespec times[] = {status->st_atim, status->st_mtim};
+    const struct recipe *recipe = copying->recipe;
+    return fchownat(to, name, recipe->host_uid, recipe->host_gid, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (S_ISLNK(status->st_mode) || fchmodat(to, name, status->st_mode & 01777, 0) == 0) &&
+           utimensat(to, name, times, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Sockets, FIFOs and devices are left out, and so is what the operator cannot read either. */
+static bool copy_entry(struct copying *copying, int from, const char *name, int to,
+                       const char *new_name, int depth)
+{
+    struct stat status;
+    if (fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return fail_errno(copying->error, "\"%s\"", name);
+    bool is_link = S_ISLNK(status.st_mode), is_folder = S_ISDIR(status.st_mode);
+    if (!is_link && !is_folder && !S_ISREG(status.st_mode))
+        return true;
+    SCOPED_FD source =
+        is_link ? -1 : fd_open(from, name, O_RDONLY | O_NONBLOCK, RESOLVE_NO_SYMLINKS);
+    if (!is_link && source < 0)
+        return (errno == EACCES && depth > 0) || fail_errno(copying->error, "\"%s\"", name);
+    if (to < 0) {
+        copying->recipe->store_files++;
+        copying->recipe->store_bytes += is_folder ? 0 : roundup(status.st_size, getpagesize());
+        return !is_folder || copy_folder(copying, source, -1, depth);
+    }
+    SCOPED_FD copy = is_link ? -1 : make_like(&status, to, new_name);
+    if (is_folder && copy >= 0 && !copy_folder(copying, source, copy, depth))
+        return false;
+    bool copied =
+        is_link ? copy_link(from, name, to) : copy >= 0 && (is_folder || fd_copy(source, copy));
+    return (copied && copy_attributes(copying, &status, to, new_name)) ||
+           fail_errno(copying->error, "\"%s\"", name);
+}
+
+static int open_folder(int from, const char *path, uint64_t resolve)
+{
+    return fd_open(from, path, O_RDONLY | O_DIRECTORY, resolve | RESOLVE_NO_SYMLINKS);
+}
+
+static bool copy_layer(struct blueprint *blueprint, const struct layer *layer, int to,
+                       struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    SCOPED_FD parent =
+        fd_open(AT_FDCWD, path_parent(scratch, layer->path), O_PATH, RESOLVE_NO_SYMLINKS);
+    struct copying copying = {&blueprint->recipe, error};
+    return copy_entry(&copying, parent, path_name(layer->path), to, STORE_WRITTEN, 0) ||
+           fail_within(error, "cannot copy \"%s\" into the cell", layer->path);
+}
+
+bool layers_measure(struct blueprint *blueprint, struct error *error)
+{
+    list_each (layer, &blueprint->layers)
+        if (layer->kind == LAYER_COPIED && !copy_layer(blueprint, layer, -1, error))
+            return false;
+    return true;
+}
+
+static int open_side(struct arena *arena, const struct layer *layer, int root)
+{
+    uint64_t resolve = RESOLVE_NO_SYMLINKS | (root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT);
+    const char *folder = layer->is_folder ? layer->path : path_parent(arena, layer->path);
+    return fd_open(root, folder, O_PATH | O_DIRECTORY, resolve);
+}
+
+bool layers_open(struct arena *arena, struct blueprint *blueprint, const struct cell *cell,
+                 struct error *error)
+{
+    list_each (layer, &blueprint->layers) {
+        SCOPED_FD own = open_folder(cell->store, text_format(arena, "%zu", layer->place), 0);
+        if (layer->kind == LAYER_COPIED && own >= 0 && !copy_layer(blueprint, layer, own, error))
+            return false;
+        if (layer->kind != LAYER_EMPTY)
+            layer->host = open_side(arena, layer, AT_FDCWD);
+        if (layer->kind == LAYER_OVERLAID) {
+            layer->view = open_side(arena, layer, cell->root);
+            layer->written = fd_open(own, STORE_WRITTEN, O_PATH, 0);
+        } else {
+            layer->view = fd_open(own, layer->is_folder ? STORE_WRITTEN : ".", O_PATH, 0);
+        }
+        if (layer->view < 0 || (layer->kind != LAYER_EMPTY && layer->host < 0) ||
+            (layer->kind == LAYER_OVERLAID && layer->written < 0))
+            return fail_errno(error, "cannot keep hold of \"%s\"", layer->path);
+    }
+    return true;
+}
+
+void layers_close(struct layers *layers)
+{
+    list_each (layer, layers) {
+        fd_close(&layer->host);
+        fd_close(&layer->view);
+        fd_close(&layer->written);
+    }
+}

@@ -1,0 +1,147 @@
+#include "episode/notices.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "episode/renames.h"
+
+/* A process that waits in a system call. */
+struct caller {
+    struct arena *arena;
+    const struct notices *notices;
+    const struct seccomp_notif *notice;
+    int memory;
+};
+
+static bool peek(const struct caller *caller, uint64_t address, void *into, size_t size)
+{
+    return pread(caller->memory, into, size, (off_t)address) == (ssize_t)size;
+}
+
+static void note_destination(const struct caller *caller, uint64_t pointer, uint32_t size)
+{
+    struct sockaddr_storage address = {0};
+    if (pointer && peek(caller, pointer, &address, MIN(size, sizeof(struct sockaddr_in6))) &&
+        (address.ss_family == AF_INET || address.ss_family == AF_INET6))
+        caller->notices->on_destination(caller->notices->context, &address);
+}
+
+static void note_messages(const struct caller *caller, uint64_t pointer, uint32_t count)
+{
+    enum { MOST_LOOKED_AT = 16 };
+    struct msghdr message;
+    for (size_t i = 0; i < MIN(count, MOST_LOOKED_AT); i++)
+        if (peek(caller, pointer + i * sizeof(struct mmsghdr), &message, sizeof message))
+            note_destination(caller, (uintptr_t)message.msg_name, message.msg_namelen);
+}
+
+static bool answer_sysinfo(const struct caller *caller, uint64_t pointer)
+{
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    unsigned long memory =
+        MIN((unsigned long)caller->notices->memory, host.totalram * host.mem_unit);
+    struct sysinfo answer;
+    explicit_bzero(&answer, sizeof answer); /* its padding goes to the candidate too */
+    answer.uptime = host.uptime;
+    answer.totalram = answer.freeram = memory;
+    answer.procs = 1;
+    answer.mem_unit = 1;
+    return pwrite(caller->memory, &answer, sizeof answer, (off_t)pointer) == sizeof answer;
+}
+
+static void prepare_rename(const struct caller *caller, int folder, uint64_t pointer)
+{
+    char path[PATH_MAX] = {0}, start[PATH_MAX] = "/";
+    if (pread(caller->memory, path, sizeof path - 1, (off_t)pointer) <= 0)
+        return;
+    unsigned pid = caller->notice->pid;
+    const char *link = folder == AT_FDCWD
+                           ? text_format(caller->arena, "/proc/%u/cwd", pid)
+                           : text_format(caller->arena, "/proc/%u/fd/%d", pid, folder);
+    if (path[0] == '/' || readlink(link, start, sizeof start - 1) > 0)
+        make_renamable(caller->notices->cell->root, path_join(caller->arena, start, path));
+}
+
+/* True if the call has been answered here, and must not go on. */
+static bool handle_call(const struct caller *caller)
+{
+    const __u64 *arguments = caller->notice->data.args;
+    switch (caller->notice->data.nr) {
+    case SYS_sysinfo:
+        return answer_sysinfo(caller, arguments[0]);
+    case SYS_connect:
+        note_destination(caller, arguments[1], (uint32_t)arguments[2]);
+        return false;
+    case SYS_sendto:
+        note_destination(caller, arguments[4], (uint32_t)arguments[5]);
+        return false;
+    case SYS_sendmsg:
+        note_messages(caller, arguments[1], 1);
+        return false;
+    case SYS_sendmmsg:
+        note_messages(caller, arguments[1], (uint32_t)arguments[2]);
+        return false;
+    case SYS_renameat:
+    case SYS_renameat2:
+        prepare_rename(caller, (int)arguments[0], arguments[1]);
+        return false;
+    default: /* rename, where there is one */
+        prepare_rename(caller, AT_FDCWD, arguments[0]);
+        return false;
+    }
+}
+
+static void ignore_destination(void *context, const struct sockaddr_storage *address)
+{
+}
+
+/* The listener hangs up when the last process has gone, and receiving would then block. */
+static bool receive_notice(struct notices *notices, struct seccomp_notif *notice)
+{
+    struct pollfd polled = {.fd = notices->cell->notices, .events = POLLIN};
+    if (poll(&polled, 1, 0) == 1 && polled.revents & (POLLHUP | POLLNVAL))
+        notices_stop(notices);
+    return polled.revents & POLLIN && ioctl(polled.fd, SECCOMP_IOCTL_NOTIF_RECV, notice) == 0;
+}
+
+static void on_notice(void *context)
+{
+    struct notices *notices = context;
+    int listener = notices->cell->notices;
+    struct seccomp_notif notice = {0};
+    if (!receive_notice(notices, &notice))
+        return;
+    SCOPED_ARENA(scratch);
+    SCOPED_FD memory = open(text_format(scratch, "/proc/%u/mem", notice.pid), O_RDWR | O_CLOEXEC);
+    /* If it still waits, that memory is its own, and not a later holder's of the same pid. */
+    bool reached = memory >= 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0;
+    bool answered = reached && handle_call(&(struct caller){scratch, notices, &notice, memory});
+    struct seccomp_notif_resp response = {.id = notice.id,
+                                          .flags = answered ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void notices_start(struct notices *notices)
+{
+    if (!notices->on_destination)
+        notices->on_destination = ignore_destination;
+    /* From Linux 6.6 this hands the processor straight over. It only makes notices quicker. */
+    ioctl(notices->cell->notices, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+          SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    loop_watch(notices->loop, notices->cell->notices, POLLIN, on_notice, notices);
+}
+
+void notices_stop(struct notices *notices)
+{
+    if (notices->loop)
+        loop_remove(notices->loop, on_notice, notices);
+}

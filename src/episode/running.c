@@ -1,0 +1,208 @@
+#include "episode/running.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "episode/layers.h"
+
+enum {
+    BUILD_TIME_US = 60000000,
+    GRACE_US = 200000, /* for init to kill and count the others, before it is killed itself */
+};
+
+bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
+                     struct error *error)
+{
+    *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE};
+    return backend_find(&plan->selection, &running->backend, error) &&
+           blueprint_draw(running->arena, plan, &running->blueprint, error) &&
+           running->backend->prepare(running->arena, plan, &running->blueprint, error);
+}
+
+bool running_start(struct running *running, const char *name, struct error *error)
+{
+    const struct plan *plan = running->plan;
+    struct blueprint *blueprint = &running->blueprint;
+    return blueprint_finish(running->arena, blueprint, error) && layers_measure(blueprint, error) &&
+           limits_create(running->arena, name, &plan->task->envelope, plan->config->require_cgroup,
+                         &running->limits, &blueprint->recipe.limits, error) &&
+           cell_start(&blueprint->recipe, &running->cell, error);
+}
+
+static void on_grace_over(void *context)
+{
+    struct running *running = context;
+    cell_stop(&running->cell);
+}
+
+void running_end(struct running *running, enum outcome verdict)
+{
+    if (running->verdict == OUTCOME_EXITED)
+        running->verdict = verdict;
+    if (running->ended)
+        return;
+    running->ended = true;
+    if (running->cell.root < 0)
+        return; /* still being built: no command will be started */
+    cell_kill_all(&running->cell);
+    loop_at(running->loop, monotonic_us() + GRACE_US, on_grace_over, running);
+}
+
+static void on_deadline(void *context)
+{
+    struct running *running = context;
+    if (!running->ended)
+        running_end(running, OUTCOME_WALL_TIME);
+}
+
+static void check_limits(struct running *running)
+{
+    enum outcome passed;
+    if (!limits_hold(running->limits, &passed))
+        running_end(running, passed);
+}
+
+static void on_tick(void *context)
+{
+    struct running *running = context;
+    check_limits(running);
+    if (!running->ended)
+        loop_at(running->loop, monotonic_us() + limits_period_us(running->limits), on_tick,
+                running);
+}
+
+bool running_await(struct running *running, struct error *error)
+{
+    struct cell *cell = &running->cell;
+    const struct envelope *envelope = &running->plan->task->envelope;
+    cell->deadline_us = monotonic_us() + BUILD_TIME_US;
+    if (!cell_await_built(cell, error) ||
+        !layers_open(running->arena, &running->blueprint, cell, error) ||
+        !limits_attach(running->limits, (struct limited_cell){cell->proc, cell->store}, error))
+        return false;
+    int64_t now_us = monotonic_us();
+    cell->deadline_us = now_us + envelope->wall_time * 1000000;
+    loop_at(running->loop, cell->deadline_us, on_deadline, running);
+    loop_at(running->loop, now_us + limits_period_us(running->limits), on_tick, running);
+    running->notices.loop = running->loop;
+    running->notices.cell = cell;
+    running->notices.memory = envelope->memory;
+    notices_start(&running->notices);
+    return true;
+}
+
+bool running_write(struct running *running, const char *path, struct bytes content,
+                   enum open_purpose purpose, struct error *error)
+{
+    SCOPED_FD file = cell_open(&running->cell, path, purpose);
+    struct stat status;
+    if (file >= 0 && (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)))
+        return fail(error, ERROR_INVALID, "cannot write \"%s\": it is not an ordinary file", path);
+    return (file >= 0 && fd_write_all(file, content.data, content.size)) ||
+           fail(error, ERROR_INVALID, "cannot write \"%s\": %m%s", path,
+                errno == ENOSPC ? " (raise \"disk\")" : "");
+}
+
+static void on_timeout(void *context)
+{
+    struct running *running = context;
+    running->execution->timed_out = true;
+    cell_kill_command(&running->cell);
+}
+
+/* Without a report, init was killed: by hutch, or by the kernel for memory. */
+static void on_report(void *context)
+{
+    struct running *running = context;
+    bool reported = cell_read_report(&running->cell, &running->latest);
+    if (!reported) {
+        cell_stop(&running->cell);
+        running->latest = (struct report){.status = SIGKILL};
+    }
+    running->ended |= !reported || running->execution->last;
+    running->execution->done = true;
+    loop_remove(running->loop, on_report, running);
+    loop_remove(running->loop, on_timeout, running);
+}
+
+static bool spawn(struct running *running, struct execution *execution, struct streams **streams,
+                  struct error *error)
+{
+    struct cell_command command = {
+        execution->program,           execution->folder,
+        execution->arguments.items,   execution->arguments.count,
+        execution->environment.items, execution->environment.count,
+        .streams = {-1, -1, -1},      .last = execution->last,
+    };
+    bool opened = streams_open(running->loop, execution->input, execution->captures,
+                               running->blueprint.recipe.host_uid, streams, command.streams, error);
+    if (opened && (running->ended || !cell_spawn(&running->cell, &command)))
+        cell_stop(&running->cell);
+    array_each (stream, command.streams)
+        fd_close(stream);
+    return opened;
+}
+
+static void judge(const struct running *running, struct execution *execution)
+{
+    int status = running->latest.status;
+    execution->outcome = running->verdict != OUTCOME_EXITED ? running->verdict
+                         : execution->timed_out             ? OUTCOME_WALL_TIME
+                         : WIFSIGNALED(status)              ? OUTCOME_SIGNALED
+                                                            : OUTCOME_EXITED;
+    execution->exit_code = execution->outcome == OUTCOME_EXITED     ? WEXITSTATUS(status)
+                           : execution->outcome == OUTCOME_SIGNALED ? 128 + WTERMSIG(status)
+                                                                    : EXIT_CODE_ENDED;
+}
+
+static bool fail_to_start(const struct execution *execution, int cause, struct error *error)
+{
+    const char *hint = cause == ENOENT ? " (it, its interpreter or its folder is not in the cell)"
+                       : cause == EACCES
+                           ? " (is it executable? `files` are not: name its interpreter)"
+                       : cause == ENOEXEC ? " (a script needs a first line such as #!/bin/sh)"
+                                          : "";
+    return fail(error, ERROR_INVALID, "command: cannot run \"%s\": %s%s", execution->program,
+                strerror(cause), hint);
+}
+
+bool running_execute(struct arena *arena, struct running *running, struct execution *execution,
+                     struct error *error)
+{
+    struct streams *streams;
+    int64_t started_us = monotonic_us();
+    if (!spawn(running, execution, &streams, error))
+        return false;
+    running->execution = execution;
+    loop_watch(running->loop, running->cell.reports, POLLIN, on_report, running);
+    if (execution->timeout_us)
+        loop_at(running->loop, started_us + execution->timeout_us, on_timeout, running);
+    while (!execution->done)
+        loop_turn(running->loop);
+    running->execution = NULL;
+
+    execution->wall_time_us = monotonic_us() - started_us;
+    execution->bytes_read = running->latest.bytes_read;
+    execution->bytes_written = running->latest.bytes_written;
+    streams_finish(arena, streams);
+    check_limits(running);
+    judge(running, execution);
+    int cause = running->latest.start_failure;
+    return !cause || running->verdict != OUTCOME_EXITED || fail_to_start(execution, cause, error);
+}
+
+bool running_destroy(struct running *running, struct error *error)
+{
+    loop_handler *const handlers[] = {on_grace_over, on_deadline, on_tick};
+    array_each (handler, handlers)
+        loop_remove(running->loop, *handler, running);
+    notices_stop(&running->notices);
+    running->ended = true;
+    layers_close(&running->blueprint.layers);
+    cell_destroy(&running->cell);
+    struct limits *limits = running->limits;
+    running->limits = NULL;
+    return limits_destroy(limits, error);
+}

@@ -1,0 +1,58 @@
+/* A cell under its limits, from its start to its destruction, and the commands that run in it. Both
+ * a candidate and hutch's own chores run this way. */
+#pragma once
+
+#include "backends/backend.h"
+#include "episode/limits.h"
+#include "episode/notices.h"
+#include "episode/streams.h"
+
+struct running {
+    struct arena *arena;
+    struct loop *loop;
+    const struct plan *plan;
+    const struct backend *backend;
+    struct blueprint blueprint;
+    struct limits *limits;
+    struct cell cell;
+    struct notices notices;
+    bool ended;           /* every process is dead, or is being killed */
+    enum outcome verdict; /* why hutch ended it; OUTCOME_EXITED if it did not */
+    struct execution *execution;
+    struct report latest;
+};
+
+/* One command: first what to run, then how it went. */
+struct execution {
+    const char *program, *folder;
+    struct strings arguments, environment;
+    struct bytes input;
+    int64_t timeout_us; /* 0 for none but the cell's own deadline */
+    bool last;          /* when it ends, so does every process */
+    struct capture captures[2];
+
+    bool done, timed_out;
+    int exit_code;
+    enum outcome outcome;
+    int64_t wall_time_us, bytes_read, bytes_written;
+};
+
+/* Draws the blueprint, which the caller may add to before it starts the cell. */
+bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
+                     struct error *error);
+/* Returns while the cell is still being built. `name` is for its cgroup. */
+bool running_start(struct running *running, const char *name, struct error *error);
+/* The wall time counts from when this returns. */
+bool running_await(struct running *running, struct error *error);
+
+/* Writes a file with the candidate's own authority. */
+bool running_write(struct running *running, const char *path, struct bytes content,
+                   enum open_purpose purpose, struct error *error);
+/* Turns the loop until the command has ended. What is kept of its streams lives in `arena`. */
+bool running_execute(struct arena *arena, struct running *running, struct execution *execution,
+                     struct error *error);
+/* Kills every process. The first verdict stands. */
+void running_end(struct running *running, enum outcome verdict);
+
+/* Safe at any stage after running_prepare(). */
+bool running_destroy(struct running *running, struct error *error);
