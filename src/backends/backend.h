@@ -5,10 +5,20 @@
 #include "backends/blueprint.h"
 #include "cell/cell.h"
 
+/* What a cell is asked to start. */
+struct launch {
+    const char *program, *folder;
+    struct strings arguments, environment;
+};
+
 struct backend {
     /* Adds what the tier needs to a blueprint that already holds the manifest's view. */
     bool (*prepare)(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
                     struct error *error);
+    /* Replaces the candidate's command by the one that runs it. NULL where it is started as it is.
+     */
+    bool (*wrap)(struct arena *arena, const struct plan *plan, struct launch *launch,
+                 struct error *error);
 };
 
 /* Unavailable where this build lacks the tier: a weaker one is never used instead. */

@@ -130,11 +130,16 @@ static void on_report(void *context)
 static bool spawn(struct running *running, struct execution *execution, struct streams **streams,
                   struct error *error)
 {
+    SCOPED_ARENA(scratch);
+    struct launch launch = {execution->program, execution->folder, execution->arguments,
+                            execution->environment};
+    if (running->backend->wrap && !running->backend->wrap(scratch, running->plan, &launch, error))
+        return false;
     struct cell_command command = {
-        execution->program,           execution->folder,
-        execution->arguments.items,   execution->arguments.count,
-        execution->environment.items, execution->environment.count,
-        .streams = {-1, -1, -1},      .last = execution->last,
+        launch.program,           launch.folder,
+        launch.arguments.items,   launch.arguments.count,
+        launch.environment.items, launch.environment.count,
+        .streams = {-1, -1, -1},  .last = execution->last,
     };
     bool opened = streams_open(running->loop, execution->input, execution->captures,
                                running->blueprint.recipe.host_uid, streams, command.streams, error);
