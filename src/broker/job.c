@@ -49,7 +49,7 @@ bool job_count_bytes(struct job *job, size_t size, struct error *error)
 bool job_may_send(struct job *job, size_t size, struct error *error)
 {
     return job_count_bytes(job, size, error) &&
-           (!job->watched || confirm(job, json_pack("{ss}", "ask", "send"), error));
+           confirm(job, json_pack("{ss}", "ask", "send"), error);
 }
 
 static bool resolve(struct arena *arena, const char *host, struct strings *addresses,

@@ -22,7 +22,6 @@ struct job {
     int channel; /* to the supervisor */
     const char *host;
     uint16_t port;
-    bool watched; /* the cell's label may yet come to exclude this sink */
 };
 
 void serve_relay(struct job *job);

@@ -68,7 +68,6 @@ static struct job *next_job(struct broker *broker)
     job->channel = fds[1];
     job->host = message_text(order, "host");
     job->port = (uint16_t)json_integer_value(json_object_get(order, "port"));
-    job->watched = !json_is_false(json_object_get(order, "watched"));
     if (order)
         return job;
     job_free(job);

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "control/furniture.h"
+#include "control/network.h"
 #include "schema/destination.h"
 
 static const char *const scratch_folders[] = {"/dev/shm", CELL_HOME, "/tmp"};
@@ -81,6 +82,8 @@ struct manifest manifest_derive(struct arena *arena, const struct task *task,
         .wall_time = task->envelope.wall_time,
     };
     add_paths(arena, &manifest, resolved, host);
+    if (task->network.count)
+        add_own(arena, &manifest.filesystem_read, host, CELL_CERTIFICATES);
     add_secrets(arena, &manifest, task);
     list_each (tool, &resolved->tools)
         list_push(arena, &manifest.tools, tool->name);

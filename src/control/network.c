@@ -2,6 +2,32 @@
 
 #include "control/match.h"
 
+static bool fail_unknown_secret(const struct secrets *known, const char *name, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    struct strings names = {0};
+    list_each (secret, known)
+        list_push(scratch, &names, secret->name);
+    const char *cure =
+        names.count ? text_format(scratch, "did you mean \"%s\"?", text_nearest(name, &names))
+                    : "define it under the config's \"secrets\"";
+    return fail(error, ERROR_INVALID, "secrets: the config has no secret \"%.100s\" (%s)", name,
+                cure);
+}
+
+bool secrets_granted(struct arena *arena, const struct plan *plan, struct secrets *granted,
+                     struct error *error)
+{
+    list_each (entry, &plan->manifest.secrets) {
+        const char *name = *entry + strlen(SECRET_PREFIX);
+        const struct secret *secret = secrets_find(&plan->config->secrets, name);
+        if (!secret)
+            return fail_unknown_secret(&plan->config->secrets, name, error);
+        list_push(arena, granted, *secret);
+    }
+    return true;
+}
+
 static const struct constraint *constraint_on(const struct rule *rule, const char *name)
 {
     list_each (argument, &rule->arguments)

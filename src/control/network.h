@@ -1,7 +1,15 @@
 /* The decisions about a connection that need no more than the task and the config. */
 #pragma once
 
+#include "control/plan.h"
 #include "control/policy.h"
+
+/* Where a cell with a destination finds the certificates that it should trust. */
+#define CELL_CERTIFICATES "/etc/hutch/certificates.pem"
+
+/* The config's secrets that the manifest names. One that the config lacks is an error. */
+bool secrets_granted(struct arena *arena, const struct plan *plan, struct secrets *granted,
+                     struct error *error);
 
 /* Whether some `http` rule speaks of `host`: its `host` accepts it, or it has none. */
 bool policies_inspect(const struct policies *policies, const char *host);

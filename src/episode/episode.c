@@ -13,8 +13,8 @@ static bool check_supported(const struct task *task, const struct config *config
                         : task->policy.count || config->policy.count ? "policy"
                         : task->network.count                        ? "network"
                         : task->secrets.count                        ? "secrets"
-                        : config->secrets                            ? "secrets"
-                        : config->host_tools                         ? "host_tools"
+                        : config->secrets.count                      ? "secrets"
+                        : config->host_tools.count                   ? "host_tools"
                                                                      : NULL;
     list_each (variable, &task->env)
         field = text_after(variable->value, "secret:") ? "secrets" : field;

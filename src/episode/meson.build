@@ -1,5 +1,11 @@
 sources = files(
   'changes.c',
+  'egress.c',
+  'egress/connections.c',
+  'egress/host_tools.c',
+  'egress/launch.c',
+  'egress/listeners.c',
+  'egress/resolver.c',
   'episode.c',
   'git.c',
   'layers.c',

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -19,6 +20,7 @@ struct caller {
     const struct notices *notices;
     const struct seccomp_notif *notice;
     int memory;
+    int refusal; /* an errno */
 };
 
 static bool peek(const struct caller *caller, uint64_t address, void *into, size_t size)
@@ -26,21 +28,33 @@ static bool peek(const struct caller *caller, uint64_t address, void *into, size
     return pread(caller->memory, into, size, (off_t)address) == (ssize_t)size;
 }
 
-static void note_destination(const struct caller *caller, uint64_t pointer, uint32_t size)
+/* Returns whether the call is refused. Its first argument is the socket. */
+static bool note_destination(struct caller *caller, uint64_t pointer, uint32_t size)
 {
+    const struct notices *notices = caller->notices;
     struct sockaddr_storage address = {0};
-    if (pointer && peek(caller, pointer, &address, MIN(size, sizeof(struct sockaddr_in6))) &&
-        (address.ss_family == AF_INET || address.ss_family == AF_INET6))
-        caller->notices->on_destination(caller->notices->context, &address);
+    if (!notices->on_destination || !pointer ||
+        !peek(caller, pointer, &address, MIN(size, sizeof(struct sockaddr_in6))) ||
+        (address.ss_family != AF_INET && address.ss_family != AF_INET6))
+        return false;
+    char protocol[32] = {0};
+    getxattr(text_format(caller->arena, "/proc/%u/fd/%d", caller->notice->pid,
+                         (int)caller->notice->data.args[0]),
+             "system.sockprotoname", protocol, sizeof protocol - 1);
+    caller->refusal =
+        notices->on_destination(notices->context, &address, text_after(protocol, "TCP"));
+    return caller->refusal;
 }
 
-static void note_messages(const struct caller *caller, uint64_t pointer, uint32_t count)
+static bool note_messages(struct caller *caller, uint64_t pointer, uint32_t count)
 {
     enum { MOST_LOOKED_AT = 16 };
     struct msghdr message;
     for (size_t i = 0; i < MIN(count, MOST_LOOKED_AT); i++)
-        if (peek(caller, pointer + i * sizeof(struct mmsghdr), &message, sizeof message))
-            note_destination(caller, (uintptr_t)message.msg_name, message.msg_namelen);
+        if (peek(caller, pointer + i * sizeof(struct mmsghdr), &message, sizeof message) &&
+            note_destination(caller, (uintptr_t)message.msg_name, message.msg_namelen))
+            return true;
+    return false;
 }
 
 static bool answer_sysinfo(const struct caller *caller, uint64_t pointer)
@@ -72,24 +86,20 @@ static void prepare_rename(const struct caller *caller, int folder, uint64_t poi
 }
 
 /* True if the call has been answered here, and must not go on. */
-static bool handle_call(const struct caller *caller)
+static bool handle_call(struct caller *caller)
 {
     const __u64 *arguments = caller->notice->data.args;
     switch (caller->notice->data.nr) {
     case SYS_sysinfo:
         return answer_sysinfo(caller, arguments[0]);
     case SYS_connect:
-        note_destination(caller, arguments[1], (uint32_t)arguments[2]);
-        return false;
+        return note_destination(caller, arguments[1], (uint32_t)arguments[2]);
     case SYS_sendto:
-        note_destination(caller, arguments[4], (uint32_t)arguments[5]);
-        return false;
+        return note_destination(caller, arguments[4], (uint32_t)arguments[5]);
     case SYS_sendmsg:
-        note_messages(caller, arguments[1], 1);
-        return false;
+        return note_messages(caller, arguments[1], 1);
     case SYS_sendmmsg:
-        note_messages(caller, arguments[1], (uint32_t)arguments[2]);
-        return false;
+        return note_messages(caller, arguments[1], (uint32_t)arguments[2]);
     case SYS_renameat:
     case SYS_renameat2:
         prepare_rename(caller, (int)arguments[0], arguments[1]);
@@ -98,10 +108,6 @@ static bool handle_call(const struct caller *caller)
         prepare_rename(caller, AT_FDCWD, arguments[0]);
         return false;
     }
-}
-
-static void ignore_destination(void *context, const struct sockaddr_storage *address)
-{
 }
 
 /* The listener hangs up when the last process has gone, and receiving would then block. */
@@ -124,16 +130,16 @@ static void on_notice(void *context)
     SCOPED_FD memory = open(text_format(scratch, "/proc/%u/mem", notice.pid), O_RDWR | O_CLOEXEC);
     /* If it still waits, that memory is its own, and not a later holder's of the same pid. */
     bool reached = memory >= 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0;
-    bool answered = reached && handle_call(&(struct caller){scratch, notices, &notice, memory});
+    struct caller caller = {scratch, notices, &notice, memory};
+    bool answered = reached && handle_call(&caller);
     struct seccomp_notif_resp response = {.id = notice.id,
+                                          .error = -caller.refusal,
                                           .flags = answered ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 void notices_start(struct notices *notices)
 {
-    if (!notices->on_destination)
-        notices->on_destination = ignore_destination;
     /* From Linux 6.6 this hands the processor straight over. It only makes notices quicker. */
     ioctl(notices->cell->notices, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
           SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);

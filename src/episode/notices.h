@@ -1,6 +1,6 @@
-/* The supervisor's end of the seccomp listener. A notice informs or prepares, and then the call
- * goes on to the kernel's own checks: the candidate can change what a pointer leads to, so nothing
- * is ever allowed because of what was read here. */
+/* The supervisor's end of the seccomp listener. A notice informs, prepares or refuses. A call that
+ * goes on meets the kernel's own checks: the candidate can change what a pointer leads to, so
+ * nothing is ever allowed because of what was read here. */
 #pragma once
 
 #include <sys/socket.h>
@@ -12,8 +12,9 @@ struct notices {
     struct loop *loop;
     const struct cell *cell;
     int64_t memory; /* what sysinfo() reports */
-    /* Called with the IPv4 or IPv6 address that a `connect` or a send names. May be NULL. */
-    void (*on_destination)(void *context, const struct sockaddr_storage *address);
+    /* Called with the IPv4 or IPv6 address that a `connect` or a send names. Returns the errno
+     * that the call is to fail with, or 0. May be NULL. */
+    int (*on_destination)(void *context, const struct sockaddr_storage *address, bool is_tcp);
     void *context;
 };
 

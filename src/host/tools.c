@@ -3,9 +3,11 @@
 #include <errno.h>
 
 #include "base/path.h"
+#include "host/helper.h"
 #include "host/toolchain/add.h"
 #include "host/toolchain/script.h"
 #include "host/toolchain/search.h"
+#include "schema/call.h"
 
 static bool fail_no_program(struct resolver *resolver, const char *name)
 {
@@ -84,6 +86,8 @@ static bool check_command(struct resolver *resolver, const char *tool)
 static bool find_command(struct resolver *resolver, struct found *program)
 {
     const char *name = absolute_name(resolver, resolver->task->command.items[0]);
+    if (text_equal(name, CALL_PROGRAM))
+        name = helper_path(resolver->arena, name) ?: name;
     if (!search_program(resolver, name, REACH_ANY, program))
         return false;
     consult_patch(resolver, name, program);
@@ -133,12 +137,10 @@ static bool fail_unknown_tool(struct resolver *resolver, const struct config *co
                               const char *name)
 {
     struct strings names = {0};
-    const char *key;
-    json_t *value;
     list_each (toolchain, &resolver->catalogue)
         list_push(resolver->arena, &names, toolchain->name);
-    json_object_foreach (config->host_tools, key, value)
-        list_push(resolver->arena, &names, key);
+    list_each (tool, &config->host_tools)
+        list_push(resolver->arena, &names, tool->name);
     return fail(resolver->error, ERROR_INVALID,
                 "it is no toolchain, host tool or program on PATH (did you mean \"%s\"?)",
                 text_nearest(name, &names));
@@ -175,9 +177,26 @@ static void collect_named(struct resolver *resolver)
             list_push(resolver->arena, &resolver->named, *name);
 }
 
+/* All that the cell gets of a host tool is the program that calls it. */
+static bool resolve_host_tool(struct resolver *resolver, const char *name,
+                              struct resolved *resolved)
+{
+    const char *caller = helper_path(resolver->arena, CALL_PROGRAM);
+    if (!caller)
+        return fail(resolver->error, ERROR_UNAVAILABLE,
+                    CALL_PROGRAM " is not installed with this hutch (run `make install` again)");
+    struct resolved_tool *tool =
+        start_tool(resolver, resolved, (struct resolved_tool){.name = name, .asked_for = true});
+    list_push(resolver->arena, &tool->read, caller);
+    grant_search_folder(resolver, path_parent(resolver->arena, caller));
+    return true;
+}
+
 static bool resolve_tool(struct resolver *resolver, const struct config *config, const char *name,
                          struct resolved *resolved)
 {
+    if (host_tools_find(&config->host_tools, name))
+        return resolve_host_tool(resolver, name, resolved);
     list_each (tool, &resolved->tools)
         if (text_equal(tool->name, name))
             return tool->asked_for = true;
@@ -222,8 +241,7 @@ bool tools_resolve(struct arena *arena, const struct task *task, const struct co
     if (task->command.count && !resolve_command(&resolver, resolved))
         return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);
     list_each (name, &task->tools)
-        if (!json_object_get(config->host_tools, *name) &&
-            !resolve_tool(&resolver, config, absolute_name(&resolver, *name), resolved))
+        if (!resolve_tool(&resolver, config, absolute_name(&resolver, *name), resolved))
             return fail_within(error, "tools: cannot grant \"%s\"", *name);
     order_search_path(&resolver, &resolved->tools);
     return true;

@@ -6,7 +6,7 @@
 #include "schema/resolved.h"
 
 /* Fills `tools`, `program` and `program_file`. The grants, `home` and `protected` must be there
- * already. The operator's host tools are not its concern: it passes over their names. */
+ * already. A host tool of the operator's brings `hutch-call`. */
 bool tools_resolve(struct arena *arena, const struct task *task, const struct config *config,
                    struct resolved *resolved, struct error *error);
 

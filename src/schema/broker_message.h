@@ -4,7 +4,7 @@
  * On the broker's standard input, from the supervisor:
  *   {"secrets": [{"name", "handle", "env" or "file"}], "authority", "max_bytes"} + trusted roots
  *       once, answered by {"certificate"} or {"error"}
- *   {"job": "relay", "http" or "tool", "host", "port", "watched"} + connection, channel
+ *   {"job": "relay", "http" or "tool", "host", "port"} + connection, channel
  *       for each connection that the supervisor has accepted in the cell
  *
  * On a connection's own channel, from the broker. Any answer may be {"refusal"} instead:

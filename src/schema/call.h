@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#define CALL_PROGRAM "hutch-call"
 #define CALL_ADDRESS 0xc6120001U /* 198.18.0.1 */
 enum { CALL_PORT = 1, CALL_MAX_BYTES = 64 << 10 };
 

@@ -40,8 +40,10 @@ static const struct field config_fields[] = {
     {"min_hostility", read_hostility, offsetof(struct config, min_hostility)},
     {"labels", read_labelled_paths, offsetof(struct config, labels)},
     {"policy", read_policy, offsetof(struct config, policy)},
-    {"secrets", read_json, offsetof(struct config, secrets)},
-    {"host_tools", read_json, offsetof(struct config, host_tools)},
+    {"secrets", read_secrets, offsetof(struct config, secrets)},
+    {"host_tools", read_host_tools, offsetof(struct config, host_tools)},
+    {"trusted_roots", read_names, offsetof(struct config, trusted_roots)},
+    {"max_network_bytes", read_disk, offsetof(struct config, max_network_bytes)},
     {"toolchains", read_json, offsetof(struct config, toolchains)},
     {"require_cgroup", read_bool, offsetof(struct config, require_cgroup)},
     {"always_copy", read_bool, offsetof(struct config, always_copy)},
@@ -62,11 +64,17 @@ bool config_read(const struct document *document, const char *folder, struct con
     if (!read_fields(document, document->root, config_fields, config, error))
         return false;
     struct ceiling *ceiling = &config->ceiling;
-    struct strings *host_paths[] = {&config->protected, &ceiling->workspace, &ceiling->read,
-                                    &ceiling->write, &ceiling->devices};
+    struct strings *host_paths[] = {&config->protected, &ceiling->workspace,
+                                    &ceiling->read,     &ceiling->write,
+                                    &ceiling->devices,  &config->trusted_roots};
     array_each (paths, host_paths)
         list_each (path, *paths)
             *path = config_path(document->arena, config, folder, *path);
+    list_each (secret, &config->secrets)
+        if (secret->file) {
+            secret->file = config_path(document->arena, config, folder, secret->file);
+            list_push(document->arena, &config->protected, secret->file);
+        }
     list_each (tool, &ceiling->tools)
         *tool = strchr(*tool, '/') ? config_path(document->arena, config, folder, *tool) : *tool;
     return true;

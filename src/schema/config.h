@@ -1,6 +1,8 @@
 /* The operator's config. Its paths are absolute. */
 #pragma once
 
+#include "schema/host_tool.h"
+#include "schema/secret.h"
 #include "schema/task.h"
 
 /* The most that a task may ask for. An empty list allows nothing of its kind. */
@@ -25,11 +27,15 @@ struct config {
     bool always_copy;    /* copy writable grants instead of laying an overlay on them */
     struct labelled_paths labels;
     struct policy policy;
-    json_t *secrets, *host_tools;
+    struct secrets secrets;
+    struct host_tools host_tools;
+    struct strings trusted_roots; /* PEM files */
+    int64_t max_network_bytes;
     json_t *toolchains; /* read by the catalogue */
 };
 
-#define CONFIG_NONE ((struct config){.ceiling.envelope = ENVELOPE_UNSET})
+#define CONFIG_NONE                                                                                \
+    ((struct config){.ceiling.envelope = ENVELOPE_UNSET, .max_network_bytes = INT64_C(64) << 30})
 
 /* Relative paths start from `folder`, and `~` is `config->home`. */
 bool config_read(const struct document *document, const char *folder, struct config *config,

@@ -3,6 +3,7 @@ unit_tests = [
   'io',
   'json',
   'limits',
+  'network',
   'path',
   'text',
   'toolchain',
@@ -11,3 +12,4 @@ unit_tests = [
 foreach name : unit_tests
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [core, cmocka]))
 endforeach
+test('broker', executable('test_broker', 'test_broker.c', dependencies: [broker, cmocka]))

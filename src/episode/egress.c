@@ -1,0 +1,239 @@
+#include "episode/egress/state.h"
+
+#include <errno.h>
+#include <sodium.h>
+
+#include "control/network.h"
+#include "schema/call.h"
+
+enum { PARTING_US = 1000000 };
+
+static struct handle draw_handle(const struct secret *secret)
+{
+    struct handle handle = {.secret = secret, .text = HANDLE_PREFIX};
+    unsigned char random[HANDLE_DIGITS / 2];
+    randombytes_buf(random, sizeof random);
+    sodium_bin2hex(handle.text + strlen(HANDLE_PREFIX), HANDLE_DIGITS + 1, random, sizeof random);
+    return handle;
+}
+
+static bool take_grants(struct egress *egress, struct error *error)
+{
+    const struct plan *plan = egress->plan;
+    struct secrets secrets = {0};
+    list_each (tool, &plan->config->host_tools)
+        if (strings_contain(&plan->task->tools, tool->name))
+            list_push(egress->arena, &egress->host_tools, *tool);
+    if (!secrets_granted(egress->arena, plan, &secrets, error))
+        return false;
+    list_each (secret, &secrets)
+        list_push(egress->arena, &egress->handles, draw_handle(secret));
+    return destinations_parse(egress->arena, &plan->manifest.network_destinations,
+                              &egress->destinations, error);
+}
+
+bool egress_open(struct arena *arena, const struct plan *plan, const struct egress_owner *owner,
+                 struct egress **opened, struct error *error)
+{
+    struct egress *egress = *opened = arena_new(arena, struct egress);
+    *egress = (struct egress){arena, plan, *owner, .broker = -1, .resolver = -1};
+    if (!take_grants(egress, error))
+        return false;
+    if (!egress->destinations.count && !egress->handles.count && !egress->host_tools.count)
+        return true;
+    egress->listeners = arena_alloc(arena, MAX_LISTENERS * sizeof *egress->listeners);
+    egress->connections = arena_alloc(arena, MAX_CONNECTIONS * sizeof *egress->connections);
+    return broker_launch(egress, error);
+}
+
+static struct handle *live_handle(const struct egress *egress, const char *secret)
+{
+    list_each (handle, &egress->handles)
+        if (text_equal(handle->secret->name, secret) && !handle->revoked)
+            return handle;
+    return NULL;
+}
+
+bool egress_variables(struct arena *arena, const struct egress *egress, const struct variables *env,
+                      struct variables *given, struct error *error)
+{
+    static const char *const naming_roots[] = {
+        "SSL_CERT_FILE",  "CURL_CA_BUNDLE",      "REQUESTS_CA_BUNDLE", "PIP_CERT",
+        "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",
+    };
+    array_each (name, naming_roots)
+        if (egress->certificates.size)
+            list_push(arena, given, {*name, CELL_CERTIFICATES});
+    list_each (variable, env) {
+        const char *secret = text_after(variable->value, SECRET_PREFIX);
+        const struct handle *handle = secret ? live_handle(egress, secret) : NULL;
+        if (secret && !handle)
+            return fail(error, ERROR_REFUSED, "env: this episode has no live secret \"%.100s\"",
+                        secret);
+        list_push(arena, given, {variable->name, handle ? handle->text : variable->value});
+    }
+    return true;
+}
+
+bool egress_revoke(struct egress *egress, const char *secret)
+{
+    struct handle *handle = live_handle(egress, secret);
+    if (!handle)
+        return false;
+    handle->revoked = true;
+    egress->owner.revoked(egress->owner.context, handle->secret->name);
+    return true;
+}
+
+struct bytes egress_certificates(const struct egress *egress)
+{
+    return egress->certificates;
+}
+
+bool egress_attach(struct egress *egress, struct error *error)
+{
+    return egress->broker < 0 || listeners_prepare(egress) ||
+           fail_errno(error, "cannot listen in the cell");
+}
+
+static bool is_at(const struct destination *bound, uint32_t ipv4, uint16_t port)
+{
+    return address_equal(bound->address, address_from_ipv4(ipv4)) && bound->port == port;
+}
+
+bool egress_is_call(const struct destination *bound)
+{
+    return !bound->name && is_at(bound, CALL_ADDRESS, CALL_PORT);
+}
+
+static bool is_localhost(struct address address)
+{
+    return address_equal(address, address_from_ipv4(INADDR_LOOPBACK)) ||
+           address_equal(address, (struct address){{[15] = 1}});
+}
+
+struct destination egress_target(const struct egress *egress, const struct destination *bound)
+{
+    struct destination named = {.name = "localhost", .port = bound->port};
+    if (is_localhost(bound->address) && destinations_cover(&egress->destinations, &named))
+        return named;
+    size_t index =
+        ntohl(socket_address_of(bound->address, 0).ipv4.sin_addr.s_addr) - FIRST_STAND_IN;
+    if (!address_is_ipv4(bound->address) || index >= egress->names.count)
+        return *bound;
+    named.name = egress->names.items[index];
+    return named;
+}
+
+const char *egress_sink(struct arena *arena, const struct destination *target)
+{
+    const char *host = destination_host(arena, target);
+    return text_format(arena, strchr(host, ':') ? "net:[%s]:%u" : "net:%s:%u", host, target->port);
+}
+
+bool egress_deny(struct egress *egress, const char *sink, const char *reason, struct error *error)
+{
+    egress->owner.deny(egress->owner.context, sink, reason);
+    return fail(error, ERROR_REFUSED, "%s is refused (%s)", sink, reason);
+}
+
+bool egress_check_label(struct egress *egress, const char *sink, struct error *error)
+{
+    return label_allows(reads_label(egress->owner.reads), sink) ||
+           egress_deny(egress, sink, "label", error);
+}
+
+bool egress_may_connect(struct egress *egress, const struct destination *target, bool preview)
+{
+    SCOPED_ARENA(scratch);
+    const struct egress_owner *owner = &egress->owner;
+    const char *sink = egress_sink(scratch, target);
+    struct error error;
+    if (target->port == ANY_PORT || !destinations_cover(&egress->destinations, target))
+        return egress_deny(egress, sink, "not-granted", &error);
+    json_t *arguments =
+        arena_keep_json(scratch, json_pack("{ss si}", "host", destination_host(scratch, target),
+                                           "port", target->port));
+    bool allowed = (preview && policies_decide(owner->policies, "connect", arguments).allowed) ||
+                   owner->allows(owner->context, "connect", arguments);
+    return (allowed || egress_deny(egress, sink, "policy", &error)) &&
+           egress_check_label(egress, sink, &error);
+}
+
+/* Whether the kernel keeps a packet for this address inside the cell. */
+static bool is_own(struct address address)
+{
+    return address_classify(address) == ADDRESS_LOOPBACK ||
+           address_equal(address, address_from_ipv4(INADDR_ANY)) ||
+           address_equal(address, (struct address){{0}});
+}
+
+static int notice_connection(struct egress *egress, const struct destination *bound)
+{
+    struct destination target = egress_target(egress, bound);
+    bool granted = destinations_cover(&egress->destinations, &target);
+    if (is_own(bound->address) &&
+        (!granted || address_classify(bound->address) != ADDRESS_LOOPBACK))
+        return 0;
+    bool is_call = egress_is_call(bound) && egress->host_tools.count;
+    if (!is_call && !egress_may_connect(egress, &target, true))
+        return egress->broker < 0 ? ENETUNREACH : ECONNREFUSED;
+    /* Where the candidate itself holds a port, the call reaches that and nothing more. */
+    return listener_open(egress, bound) || errno == EADDRINUSE ? 0 : errno;
+}
+
+static int notice_datagram(struct egress *egress, const struct destination *bound)
+{
+    if (is_at(bound, RESOLVER_ADDRESS, RESOLVER_PORT))
+        resolver_open(egress);
+    if (is_own(bound->address))
+        return 0;
+    SCOPED_ARENA(scratch);
+    struct destination target = egress_target(egress, bound);
+    egress_deny(egress, egress_sink(scratch, &target), "not-granted", &(struct error){0});
+    return ENETUNREACH;
+}
+
+int egress_notice(struct egress *egress, const struct sockaddr_storage *address, bool is_tcp)
+{
+    struct destination bound;
+    if (!socket_address_read(address, sizeof *address, &bound))
+        return 0;
+    return is_tcp ? notice_connection(egress, &bound) : notice_datagram(egress, &bound);
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+/* A command that sends and exits at once leaves its bytes in a listener's queue or in the broker.
+ */
+static void let_connections_end(struct egress *egress)
+{
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        if (egress->connections[i].egress && egress_is_call(&egress->connections[i].target))
+            connection_close(&egress->connections[i]);
+    egress->host_tools.count = 0; /* nobody is left to hear a result */
+    bool late = false;
+    loop_at(egress->owner.loop, monotonic_us() + PARTING_US, set_flag, &late);
+    for (listeners_drain(egress); egress->connection_count && !late; listeners_drain(egress))
+        loop_turn(egress->owner.loop);
+    loop_remove(egress->owner.loop, set_flag, &late);
+}
+
+void egress_close(struct egress *egress)
+{
+    if (!egress)
+        return;
+    resolver_close(egress);
+    if (egress->broker < 0)
+        return;
+    let_connections_end(egress);
+    broker_end(egress);
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        connection_close(&egress->connections[i]);
+    listeners_close(egress);
+    list_each (handle, &egress->handles)
+        egress_revoke(egress, handle->secret->name);
+}

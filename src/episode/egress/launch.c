@@ -1,0 +1,167 @@
+/* Starts and ends the broker. The supervisor tells it where each secret is kept, and never looks.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "episode/egress/state.h"
+#include "host/helper.h"
+
+enum { ROOTS_MAX_BYTES = 4 << 20, SETUP_SECONDS = 30 };
+
+/* Certificates alone, for a PEM file often holds a private key too and this goes into the cell. */
+static bool add_certificates(const char *path, struct buffer *roots, struct error *error)
+{
+    static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
+    SCOPED_ARENA(scratch);
+    struct bytes text;
+    if (!file_read(scratch, path, ROOTS_MAX_BYTES, &text, error))
+        return false;
+    size_t before = roots->size;
+    for (const char *at = text.data; (at = strstr(at, begin));) {
+        const char *stop = strstr(at + strlen(begin), "-----");
+        if (stop && text_after(stop, end))
+            buffer_format(roots, "%.*s%s\n", (int)(stop - at), at, end);
+        at += strlen(begin);
+    }
+    return roots->size > before ||
+           fail(error, ERROR_INVALID,
+                "\"%s\" holds no PEM certificate (convert DER with `openssl x509`)", path);
+}
+
+static bool gather_roots(const struct config *config, struct buffer *roots, struct error *error)
+{
+    static const char *const system_bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch, Alpine */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+        "/etc/ssl/ca-bundle.pem",             /* SUSE */
+    };
+    array_each (bundle, system_bundles)
+        if (add_certificates(*bundle, roots, &(struct error){0}))
+            break;
+    list_each (path, &config->trusted_roots)
+        if (!add_certificates(*path, roots, error))
+            return fail_within(error, "trusted_roots");
+    return true;
+}
+
+/* Only the variables of the granted secrets, by reference. */
+static char **broker_environment(const struct egress *egress)
+{
+    struct arena *arena = egress->arena;
+    struct strings entries = {0};
+    list_each (handle, &egress->handles)
+        for (char **entry = environ; handle->secret->variable && *entry; entry++) {
+            const char *rest = text_after(*entry, handle->secret->variable);
+            if (rest && *rest == '=')
+                list_push(arena, &entries, *entry);
+        }
+    list_push(arena, &entries, NULL);
+    return (char **)entries.items;
+}
+
+/* It gets a session of its own, so that Ctrl-C reaches the supervisor alone. */
+static int spawn(const char *program, int input, char **environment, int *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    int failure = posix_spawn(pid, program, &actions, &attributes,
+                              (char *[]){(char *)program, NULL}, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+static bool start_process(struct egress *egress, struct error *error)
+{
+    const char *program = helper_path(egress->arena, "hutch-broker");
+    if (!program)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "hutch-broker is not installed with this hutch (run `make install` again)");
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot start the broker");
+    SCOPED_FD ours = ends[0];
+    SCOPED_FD theirs = ends[1];
+    int failure = spawn(program, theirs, broker_environment(egress), &egress->broker_pid);
+    if (failure)
+        return fail(error, ERROR_UNAVAILABLE, "cannot start %s: %s", program, strerror(failure));
+    egress->broker = fd_take(&ours);
+    return true;
+}
+
+static json_t *describe_setup(const struct egress *egress)
+{
+    json_t *secrets = json_array();
+    list_each (handle, &egress->handles)
+        json_array_append_new(secrets,
+                              json_pack("{ss ss ss* ss*}", "name", handle->secret->name, "handle",
+                                        handle->text, "env", handle->secret->variable, "file",
+                                        handle->secret->file));
+    bool may_inspect = egress->handles.count || policies_name(egress->owner.policies, "http");
+    return json_pack("{so sb sI}", "secrets", secrets, "authority",
+                     may_inspect && egress->destinations.count, "max_bytes",
+                     (json_int_t)egress->plan->config->max_network_bytes);
+}
+
+static bool send_setup(const struct egress *egress, const struct buffer *roots)
+{
+    SCOPED_FD file = memfd_create("roots", MFD_CLOEXEC);
+    return file >= 0 && fd_write_all(file, roots->data, roots->size) &&
+           lseek(file, 0, SEEK_SET) == 0 &&
+           broker_message_send(egress->broker, describe_setup(egress), &file, 1);
+}
+
+/* From here on the supervisor never waits for the broker. */
+static bool await_ready(const struct egress *egress, struct buffer *roots, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    json_t *answer = NULL;
+    if (fcntl(egress->broker, F_SETFL, O_NONBLOCK) == 0 &&
+        poll(&(struct pollfd){egress->broker, POLLIN}, 1, SETUP_SECONDS * 1000) > 0)
+        answer = broker_message_receive(scratch, egress->broker, NULL, 0);
+    if (!answer)
+        return fail(error, ERROR_INTERNAL, "the broker did not start (is a secret's file a pipe?)");
+    json_t *failure = json_object_get(answer, "error");
+    enum error_kind kind = ERROR_INVALID;
+    while (kind < ERROR_INTERNAL &&
+           !text_equal(error_kind_name(kind), message_text(failure, "kind")))
+        kind++;
+    buffer_format(roots, "%s", message_text(answer, "certificate"));
+    return !failure || fail(error, kind, "%s", message_text(failure, "message"));
+}
+
+bool broker_launch(struct egress *egress, struct error *error)
+{
+    SCOPED_BUFFER roots = {0};
+    if (!start_process(egress, error) ||
+        (egress->destinations.count && !gather_roots(egress->plan->config, &roots, error)))
+        return false;
+    if (!send_setup(egress, &roots))
+        return fail_errno(error, "cannot set up the broker");
+    if (!await_ready(egress, &roots, error))
+        return false;
+    if (egress->destinations.count)
+        egress->certificates = buffer_finish(egress->arena, &roots);
+    return true;
+}
+
+void broker_end(struct egress *egress)
+{
+    kill(egress->broker_pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(egress->broker_pid, NULL, 0));
+    fd_close(&egress->broker);
+}
