@@ -86,6 +86,13 @@ def test_the_command_may_come_with_the_task(hutch):
     assert hutch.run(["./run"], patch=patch).ok().stdout == "42\n"
 
 
+def test_a_ceiling_on_tools_bounds_the_command(hutch, decoy):
+    script = write_tree(decoy.home, {"deploy": "#!/bin/sh\n"}) / "deploy"
+    hutch.configure(ceiling={"tools": ["sh"]})
+    assert hutch.plan(["./run"], files={"run": "#!/bin/sh\n"})["manifest"]["tools"] == ["sh"]
+    assert "ceiling" in hutch.refusal([script])
+
+
 def test_a_shim_that_hutch_cannot_read_is_refused(hutch, decoy):
     shims = write_tree(decoy.home / ".asdf/shims", {"node": "#!/bin/sh\nexec asdf exec node"})
     decoy.env["PATH"] = f"{shims}:{decoy.env['PATH']}"

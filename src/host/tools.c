@@ -83,9 +83,8 @@ static bool check_command(struct resolver *resolver, const char *tool)
     return !text_equal(tool, "git") || check_git_folder(resolver);
 }
 
-static bool find_command(struct resolver *resolver, struct found *program)
+static bool find_command(struct resolver *resolver, const char *name, struct found *program)
 {
-    const char *name = absolute_name(resolver, resolver->task->command.items[0]);
     if (text_equal(name, CALL_PROGRAM))
         name = helper_path(resolver->arena, name) ?: name;
     if (!search_program(resolver, name, REACH_ANY, program))
@@ -105,14 +104,15 @@ static struct resolved_tool *start_tool(struct resolver *resolver, struct resolv
     return resolver->tool = &resolved->tools.items[resolved->tools.count - 1];
 }
 
-static bool resolve_command(struct resolver *resolver, struct resolved *resolved)
+static bool resolve_command(struct resolver *resolver, const char *name, struct resolved *resolved)
 {
     struct resolved_tool *tool = start_tool(resolver, resolved, (struct resolved_tool){0});
     struct found program;
-    if (!find_command(resolver, &program) || !add_program(resolver, &program))
+    if (!find_command(resolver, absolute_name(resolver, name), &program) ||
+        !add_program(resolver, &program))
         return false;
-    const char *name = resolver->task->command.items[0];
-    if (!tool->name)
+    /* A script of the host's that no toolchain holds does not pass under its interpreter's name. */
+    if (!tool->name || !(toolchain_of(resolver, &program) || is_granted(resolver, program.real)))
         tool->name = strchr(name, '/') ? program.path : name;
     resolved->program = tool->program = program.path;
     resolved->program_file = program.real;
@@ -166,7 +166,7 @@ static void collect_named(struct resolver *resolver)
     struct strings names = {0};
     list_each (name, &resolver->task->tools) {
         const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, *name);
-        list_push(resolver->arena, &names, absolute_name(resolver, *name));
+        list_push(resolver->arena, &names, *name);
         if (toolchain && toolchain->configured) {
             strings_extend(resolver->arena, &names, &toolchain->main);
             strings_extend(resolver->arena, &names, &toolchain->programs);
@@ -238,10 +238,10 @@ bool tools_resolve(struct arena *arena, const struct task *task, const struct co
     if (!catalogue_read(arena, config, &resolver.catalogue, error))
         return false;
     collect_named(&resolver);
-    if (task->command.count && !resolve_command(&resolver, resolved))
+    if (task->command.count && !resolve_command(&resolver, task->command.items[0], resolved))
         return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);
     list_each (name, &task->tools)
-        if (!resolve_tool(&resolver, config, absolute_name(&resolver, *name), resolved))
+        if (!resolve_tool(&resolver, config, *name, resolved))
             return fail_within(error, "tools: cannot grant \"%s\"", *name);
     order_search_path(&resolver, &resolved->tools);
     return true;

@@ -90,13 +90,19 @@ const struct toolchain *catalogue_find(const struct toolchains *catalogue, const
     return NULL;
 }
 
+/* Every run tries every pattern, and nearly all differ in their first letters. */
+static bool name_matches(const char *pattern, const char *name)
+{
+    return strncmp(pattern, name, strcspn(pattern, "*?[\\")) == 0 && fnmatch(pattern, name, 0) == 0;
+}
+
 const struct toolchain *catalogue_find_command(const struct toolchains *catalogue,
                                                const char *command)
 {
     list_each (toolchain, catalogue) {
         bool matches = strings_contain(&toolchain->main, command);
         list_each (pattern, &toolchain->commands)
-            matches = matches || fnmatch(*pattern, command, 0) == 0;
+            matches = matches || name_matches(*pattern, command);
         if (matches && catalogue_find(catalogue, toolchain->name) == toolchain)
             return toolchain;
     }
