@@ -147,7 +147,7 @@ def test_packages_of_the_user_are_there(hutch, decoy):
 @needs_conda
 def test_conda(hutch, decoy):
     put_first_on_path(decoy, CONDA / "bin")
-    assert "conda-forge" in as_bare(hutch, ["python", "-c", IDENTITY])
+    assert str(CONDA) in as_bare(hutch, ["python", "-c", IDENTITY])
 
 
 @needs_conda
@@ -159,7 +159,7 @@ def test_a_venv_from_uv_with_a_python_in_uvs_layout(hutch, decoy):
     project = decoy.tree("project")
     options = ["--offline", "--no-config", "--python", managed / "bin/python3.12"]
     decoy.run([UV, "venv", *options], cwd=project, check=True)
-    assert "conda-forge" in as_bare(hutch, [".venv/bin/python", "-Bc", IDENTITY], project)
+    assert str(managed) in as_bare(hutch, [".venv/bin/python", "-Bc", IDENTITY], project)
 
 
 def test_make_builds_c(hutch, decoy):
@@ -285,7 +285,8 @@ def test_rustup_gives_the_version_that_the_shell_would_run(hutch, decoy):
     as_bare(hutch, ["rustc", "-V"], project)
     for toolchain in RUST_TOOLCHAINS[:2]:
         write_tree(project, {"rust-toolchain.toml": f'[toolchain]\nchannel = "{toolchain}"\n'})
-        assert toolchain in as_bare(hutch, ["rustc", "--print", "sysroot"], project)
+        sysroot = as_bare(hutch, ["rustc", "--print", "sysroot"], project).strip()
+        assert Path(sysroot).samefile(RUSTUP / "toolchains" / toolchain)
 
 
 @needs_rustup

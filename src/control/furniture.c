@@ -8,7 +8,7 @@ const struct own_file own_files[] = {
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"
                            "services: files\nprotocols: files\n"},
     {"/etc/passwd", "root:x:0:0::/:/bin/false\n"
-                    "cell:x:1000:1000::" CELL_HOME ":/bin/sh\n"
+                    "cell:x:1000:1000:Candidate:" CELL_HOME ":/bin/sh\n"
                     "nobody:x:65534:65534::/:/bin/false\n"},
     {"/etc/protocols", "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n"
                        "ipv6-icmp 58 IPv6-ICMP\n"},
