@@ -188,9 +188,11 @@ static int open_file(int strings, enum open_purpose purpose)
     struct stat status;
     if (lstat(path, &status) != 0)
         make_leading_folders(path);
-    else if (purpose == OPEN_TO_REPLACE && !(S_ISREG(status.st_mode) && status.st_mode & S_IWUSR))
+    else if (purpose == OPEN_AS_PROGRAM ||
+             (purpose == OPEN_TO_REPLACE && !(S_ISREG(status.st_mode) && status.st_mode & S_IWUSR)))
         unlink(path);
-    return open(path, flags | O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    return open(path, flags | O_WRONLY | O_CREAT | O_TRUNC,
+                purpose == OPEN_AS_PROGRAM ? 0777 : 0666);
 }
 
 static void reply_with(const struct server *server, int fd)

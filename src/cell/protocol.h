@@ -28,6 +28,7 @@ enum open_purpose {
     OPEN_TO_READ,
     OPEN_TO_WRITE,   /* makes the folders that lead there */
     OPEN_TO_REPLACE, /* also takes the place of a link or special file */
+    OPEN_AS_PROGRAM, /* takes the place of any file, and can be executed */
 };
 
 struct request {

@@ -63,7 +63,10 @@ static bool lay_the_candidate(struct episode *episode, struct error *error)
     list_each (file, &task->files) {
         SCOPED_ARENA(scratch);
         const char *path = path_join(scratch, working_folder(&episode->plan->resolved), file->path);
-        if (!running_write(&episode->running, path, file->content, OPEN_TO_REPLACE, error))
+        const char *program = episode->plan->resolved.program_file;
+        bool is_command = program && text_equal(path, program);
+        if (!running_write(&episode->running, path, file->content,
+                           is_command ? OPEN_AS_PROGRAM : OPEN_TO_REPLACE, error))
             return fail_within(error, "files");
     }
     return !has_patch(task) || git_apply(&episode->git, task->patch, error);

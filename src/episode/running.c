@@ -166,7 +166,7 @@ static bool fail_to_start(const struct execution *execution, int cause, struct e
 {
     const char *hint = cause == ENOENT ? " (it, its interpreter or its folder is not in the cell)"
                        : cause == EACCES
-                           ? " (is it executable? `files` are not: name its interpreter)"
+                           ? " (is it executable? of `files`, only the task's own command is)"
                        : cause == ENOEXEC ? " (a script needs a first line such as #!/bin/sh)"
                                           : "";
     return fail(error, ERROR_INVALID, "command: cannot run \"%s\": %s%s", execution->program,
