@@ -1,4 +1,4 @@
-"""Runs build/hutch in a decoy host, and holds each record that it prints to its schema.
+"""Runs build/hutch in a decoy host, and holds what it prints and accepts to the schemas.
 
 `run`, `plan`, `refusal` and `start` take a command, then options, then the task's other fields:
 
@@ -113,6 +113,9 @@ class Hutch:
         assert done.stdout, f"no evidence, exit {done.returncode}: {done.stderr}"
         run = Run(conforming("evidence", json.loads(done.stdout)), out, done.stderr)
         assert done.returncode == run.exit_code, done.stderr
+        conforming("task", json.loads(task.read_text()))
+        if self.config_file.exists():
+            conforming("config", json.loads(self.config_file.read_text()))
         return run
 
     def start(self, command: Command, *options: Argument, **fields: Any) -> Process:

@@ -1,0 +1,76 @@
+"""What the built code can call at all: the decisions do no I/O, the cell's builder does not
+allocate, and no program links a library that could consult a model."""
+
+import os
+import re
+import subprocess
+
+from support import BUILD
+
+# No I/O, clock or randomness.
+PURE = re.compile(
+    r"""(__)?(
+        str(n?cmp|n?casecmp|n?len|r?chr|chrnul|c?spn|str|pbrk|tok_r|to(d|u?ll?)) | isoc23_strto\w+
+      | mem(r?chr|cmp|cpy|move|set|mem) | ctype_\w+ | to(lower|upper) | fnmatch | qsort | bsearch
+      | calloc | malloc | realloc | free | abort | v?(sn|as)printf | errno_location
+      | inet_(pton|ntop) | (hton|ntoh)[sl] | ceil | floor | trunc | fmod | round
+      | json_(?!loadf|load_file|dumpf|dump_file|object_seed)\w+ | pcre2_\w+
+      | sodium_(base642bin|bin2base64|bin2hex) | crypto_(hash|auth_hmac)_?sha256\w*
+      | stack_chk_(fail|guard) | _GLOBAL_OFFSET_TABLE_
+    )(_chk)?""",
+    re.VERBOSE,
+)
+# The allocator, and what calls it from inside a library.
+ALLOCATES = re.compile(
+    r"""(__)?(
+        \w*alloc(array)? | \w*memalign | free | strn?dup | v?asprintf | get(line|delim) | realpath
+      | f(d|re|mem)?open(64)? | (fd)?opendir | scandir | v?f?printf | f?puts | qsort | (set|put)env
+      | get(pw|gr)\w+ | getaddrinfo | dlopen | fork | posix_spawn\w* | json_\w+ | seccomp_\w+
+    )(_chk)?""",
+    re.VERBOSE,
+)
+EVERY_PROGRAM = {"libc", "libm", "libjansson", "libsodium"}
+FURTHER_LIBRARIES = {
+    "hutch": set(),
+    "hutch-broker": {"libssl", "libcrypto"},
+    "hutch-compare": {"libz3"},
+}
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def symbols(file, which):
+    return {line.split()[0] for line in output_of("nm", "-Pg", which, file).splitlines()}
+
+
+def outside_calls(layer, below, scratch):
+    """All that a layer reaches outside the project, also by way of the layers below it."""
+    archives = [BUILD / f"lib{name}.a" for name in [layer, *below]]
+    own = [name for name in symbols(archives[0], "--defined-only") if not name.endswith(":")]
+    linked = scratch / "linked.o"
+    roots = [f"--undefined={name}" for name in own]
+    output_of("ld", "--relocatable", "--gc-sections", *roots, "-o", linked, *archives)
+    return symbols(linked, "--undefined-only") & set(output_of("readelf", "-rW", linked).split())
+
+
+def test_control_has_no_io_clock_or_randomness(tmp_path):
+    calls = outside_calls("control", ["schema", "base"], tmp_path)
+    assert "calloc" in calls  # by way of the arena, so the check does see through the layers
+    assert {name for name in calls if not PURE.fullmatch(name)} == set()
+
+
+def test_cell_does_not_allocate(tmp_path):
+    calls = outside_calls("cell", ["base"], tmp_path)
+    assert "syscall" in calls
+    assert {name for name in calls if ALLOCATES.fullmatch(name)} == set()
+
+
+def test_each_program_links_only_its_listed_libraries():
+    programs = [f for f in BUILD.glob("hutch*") if f.is_file() and os.access(f, os.X_OK)]
+    assert BUILD / "hutch" in programs
+    for program in programs:
+        linked = set(re.findall(r"NEEDED.*\[(lib[^.]+)", output_of("readelf", "-d", program)))
+        assert linked <= EVERY_PROGRAM | FURTHER_LIBRARIES.get(program.name, set()), program.name
+    assert not [name for name in symbols(BUILD / "hutch", "-Du") if name.startswith("dlopen")]

@@ -1,0 +1,93 @@
+"""Nothing lingers, however a run ends."""
+
+import json
+import signal
+
+import pytest
+
+from support import HUTCH, PROBE
+from support.files import snapshot, wait_until
+from support.running import running
+from support.schemas import conforming
+
+KILL_EARLY = """
+import subprocess, sys, time
+for n in range(200):
+    process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+    time.sleep(n * 0.00005)
+    process.kill()
+    process.wait()
+"""
+FROM_A_THREAD = """
+import subprocess, sys, threading
+def start():
+    global process
+    process = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)
+    process.stdout.readline()
+thread = threading.Thread(target=start)
+thread.start()
+thread.join()
+print(process.stdout.read().decode(), process.wait(), sep="")
+"""
+
+
+def traces(decoy):
+    scratch = [snapshot(decoy.inside(folder)) for folder in ["/var/tmp", "/run", "/dev/shm"]]
+    mounts = decoy.inside("/proc/1/mountinfo").read_text()
+    return mounts, scratch, sorted(decoy.inside("/tmp").iterdir()), snapshot(decoy.work)
+
+
+def test_run_returns_when_the_command_exits_and_takes_its_children_along(hutch, decoy):
+    run = hutch.run("sleep 30 & setsid sleep 30 & echo done", tools=["setsid"], wall_time=20)
+    assert (run.outcome, run.stdout) == ("exited", "done\n")
+    assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_cancels_the_run(hutch, decoy, sent):
+    with running(hutch, [PROBE, "nap", 30], "--evidence", "evidence.json") as cell:
+        cell.process.send_signal(sent)
+        assert cell.process.wait() == 137
+    evidence = conforming("evidence", json.loads((decoy.work / "evidence.json").read_text()))
+    assert evidence["resource_counters"]["outcome"] == "cancelled"
+    assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
+
+
+def test_a_killed_supervisor_takes_its_cell_along_and_the_next_run_closes_it(hutch, decoy):
+    with running(hutch) as cell:
+        cell.process.kill()
+        wait_until(lambda: not decoy.processes(), seconds=10)
+    episode = hutch.ledger()[0]["episode"]
+    before = [line for line in hutch.ledger() if line["episode"] == episode]
+    hutch.run(["true"]).ok()
+    after = [line for line in hutch.ledger() if line["episode"] == episode]
+    assert len(after) == len(before) + 1
+    assert decoy.cgroups_left() == []
+
+
+def test_a_kill_at_any_instant_leaves_nothing(hutch, decoy):
+    repo = decoy.tree("repo", {"file": "x"})
+    before = traces(decoy)
+    command = [HUTCH, "run", "-w", repo, "--", PROBE, "nap", 30]
+    decoy.run(["python3", "-c", KILL_EARLY, *command], check=True)
+    wait_until(lambda: not decoy.processes(), seconds=10)
+    assert traces(decoy) == before
+    hutch.run(["true"]).ok()
+    assert decoy.cgroups_left() == []
+    hutch.call("ledger", "verify", check=True)
+
+
+def test_a_run_outlives_the_thread_that_started_it(decoy):
+    command = [HUTCH, "run", "--show", "--tool", "sh", "--", "sh", "-c"]
+    done = decoy.run(["python3", "-c", FROM_A_THREAD, *command, "echo; sleep 0.3; echo done"])
+    assert done.stdout == "done\n0\n"
+
+
+def test_a_thousand_runs_leave_no_backlog(hutch, decoy):
+    """Half in a row and half at once. `make bench MEASURES=steady` times them."""
+    script = 'seq 500 | xargs -P "$0" -I{} "$@" > /dev/null'
+    for at_once in [1, 8]:
+        decoy.run(["sh", "-c", script, at_once, HUTCH, "run", "--", "true"], check=True)
+        assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
+    assert len({line["episode"] for line in hutch.ledger()}) == 1000
+    hutch.call("ledger", "verify", check=True)
