@@ -74,6 +74,33 @@ static int tree_for(struct drawing *drawing, const char *path)
     return arena_keep_fd(drawing->arena, mount_as_owner(drawing->arena, &drawing->privilege, path));
 }
 
+static bool holds_labelled_files(const struct plan *plan, const char *grant)
+{
+    list_each (file, &plan->labelled.files)
+        if (path_covers(grant, file->path))
+            return true;
+    return false;
+}
+
+/* A watch on the host's own inode would hear every other reader too, so a grant with labelled files
+ * gets an overlay where it can. Where it cannot, the label only rises sooner than it need. */
+static bool add_watchable(struct drawing *drawing, const char *path)
+{
+    struct stat own, above;
+    if (!holds_labelled_files(drawing->plan, path) || lstat(path, &own) != 0)
+        return false;
+    const char *folder = S_ISDIR(own.st_mode) ? path : path_parent(drawing->arena, path);
+    const struct mount_point *inner;
+    if (lstat(folder, &above) != 0 || (above.st_uid != own.st_uid && !(own.st_mode & S_IROTH)) ||
+        !find_inner_mount(drawing, folder, &inner, &(struct error){0}) || inner)
+        return false;
+    int tree = paths_covering(&drawing->plan->resolved.read, path) ? tree_for(drawing, folder) : -1;
+    struct place *place = add(drawing, PLACE_SHIELDED, path);
+    place->tree = tree;
+    place->text = folder == path ? NULL : folder;
+    return true;
+}
+
 static bool add_readable(struct drawing *drawing, const char *path, struct error *error)
 {
     const struct resolved *resolved = &drawing->plan->resolved;
@@ -221,7 +248,7 @@ bool blueprint_draw(struct arena *arena, const struct plan *plan, struct bluepri
                                         .host_uid = drawing.privilege.cell_uid,
                                         .host_gid = drawing.privilege.cell_gid};
     list_each (path, &plan->host.read)
-        if (!add_readable(&drawing, *path, error))
+        if (!add_watchable(&drawing, *path) && !add_readable(&drawing, *path, error))
             return false;
     list_each (path, &plan->host.write)
         if (!add_writable(&drawing, *path, error))

@@ -66,7 +66,13 @@ bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *er
         init_main(recipe, requests, reports);
     }
     cell->pidfd = pidfd;
+    cell->pid = (pid_t)pid;
     return true;
+}
+
+bool cell_proceed(const struct cell *cell)
+{
+    return fd_send(cell->requests, "", 1, NULL, 0);
 }
 
 static ssize_t receive(const struct cell *cell, void *message, size_t size, int *fds, size_t count)

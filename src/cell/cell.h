@@ -18,6 +18,7 @@ struct cell {
     int notices;         /* the seccomp listener */
     int shared;          /* a detached mount of the shared folder, or -1 */
     int64_t deadline_us; /* no wait for init lasts beyond it */
+    pid_t pid;           /* init's, until it is stopped */
 };
 
 struct cell_command {
@@ -34,6 +35,8 @@ struct cell_command {
 
 /* Starting returns at once, so that the supervisor can work while init builds. */
 bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error);
+/* Lets an init that awaits a tracer go on. Sets errno. */
+bool cell_proceed(const struct cell *cell);
 bool cell_await_built(struct cell *cell, struct error *error);
 
 /* One command at a time. These set errno. */

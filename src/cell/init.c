@@ -14,6 +14,13 @@
 #include "base/fd.h"
 #include "base/kernel.h"
 
+static bool await_the_tracer(struct init *init, struct error *error)
+{
+    char nothing;
+    return !init->recipe->awaits_tracer || fd_receive(init->requests, &nothing, 1, NULL, 0) == 1 ||
+           fail(error, ERROR_INTERNAL, "the supervisor is gone");
+}
+
 static bool come_under_the_limits(struct init *init, struct error *error)
 {
     const struct cell_limits *limits = &init->recipe->limits;
@@ -81,23 +88,12 @@ static bool install_the_filter(struct init *init, struct error *error)
 }
 
 static init_step *const steps[] = {
-    come_under_the_limits,
-    forget_the_supervisor,
-    stop_core_dumps,
-    take_the_host_uid,
-    die_with_the_supervisor, /* after the change of uid, which clears the signal */
-    make_the_namespaces,
-    start_the_ruleset,
-    make_the_root,
-    furnish_the_root,
-    mount_proc,
-    enter_the_root,
-    leave_the_hosts_users,
-    limit_the_tasks,
-    drop_capabilities,
-    enforce_the_ruleset,
-    close_the_rest,
-    install_the_filter,
+    await_the_tracer,    come_under_the_limits,   forget_the_supervisor, stop_core_dumps,
+    take_the_host_uid,   die_with_the_supervisor, /* after the change of uid, which clears the
+                                                     signal */
+    make_the_namespaces, start_the_ruleset,       make_the_root,         furnish_the_root,
+    mount_proc,          enter_the_root,          leave_the_hosts_users, limit_the_tasks,
+    drop_capabilities,   enforce_the_ruleset,     close_the_rest,        install_the_filter,
 };
 
 _Noreturn void init_main(const struct recipe *recipe, int requests, int reports)

@@ -24,7 +24,7 @@ enum place_kind {
     PLACE_TEXT,      /* a read-only file that holds `text` */
     PLACE_BOUND,     /* the host's file or folder, read-only */
     PLACE_SHIELDED,  /* the host's folder behind a read-only overlay, where its sockets and FIFOs
-                        lead nowhere */
+                        lead nowhere; or a file, by way of an overlay on its folder, `text` */
     PLACE_LAYERED,   /* the host's folder, copy-on-write */
     PLACE_SCRATCH,   /* an empty file or folder in the store */
     PLACE_SHARED,    /* `tree`, a writable folder of another cell */
@@ -56,6 +56,7 @@ struct recipe {
     const char *shared_folder; /* init hands over a mount of it for a PLACE_SHARED; may be NULL */
     enum proc_view proc;
     int64_t store_bytes, store_files; /* the one tmpfs behind all that is writable */
+    bool awaits_tracer; /* init starts with cell_proceed(): later it could not be attached to */
     bool started_by_root;
     uid_t host_uid; /* never 0 */
     gid_t host_gid;

@@ -96,7 +96,7 @@ static bool make_node(int folder, const char *name, mode_t mode)
 
 static int open_source(const struct place *place)
 {
-    return fd_open(AT_FDCWD, place->path, O_PATH, RESOLVE_NO_SYMLINKS);
+    return fd_open(AT_FDCWD, place->text ?: place->path, O_PATH, RESOLVE_NO_SYMLINKS);
 }
 
 static int bind_source(const struct place *place, uint64_t attributes)
@@ -144,6 +144,14 @@ static int make_overlay(const struct init *init, const struct place *place)
     return open("merged", O_PATH | O_CLOEXEC);
 }
 
+/* The overlay lives on behind the one file, and nothing else in it can be reached. */
+static int shield_file(const struct init *init, const struct place *place)
+{
+    SCOPED_FD folder = make_overlay(init, place);
+    SCOPED_FD file = folder < 0 ? -1 : fd_open(folder, path_name(place->path), O_PATH, CONFINED);
+    return file < 0 ? -1 : open_tree(file, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+}
+
 static int make_tree(const struct init *init, const struct place *place)
 {
     switch (place->kind) {
@@ -161,7 +169,7 @@ static int make_tree(const struct init *init, const struct place *place)
         return mount_new("devpts", (const char *[]){"ptmxmode", "666", "max", "64", NULL},
                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
     default:
-        return make_overlay(init, place);
+        return place->text ? shield_file(init, place) : make_overlay(init, place);
     }
 }
 

@@ -77,7 +77,7 @@ static void supervise(void *context, int socket, int lifeline)
                          &task, &error) &&
                plan_make(arena, &task, &batch->config, &plan, &error) &&
                episode_run_task(&supervision.episode, &supervision.loop, &plan,
-                                (struct observer){0}, &result, &error);
+                                (struct observer){.notify = report_warning}, &result, &error);
     json_t *id = json_object_get(document.root, "id");
     print_json(socket, ran ? result_to_json(id, &result) : failure_to_json(id, &error), &error);
 }

@@ -2,18 +2,20 @@
 #pragma once
 
 #include "base/loop.h"
-#include "schema/json.h"
+#include "schema/policy.h"
 
 enum { EXIT_HUTCH_FAILED = 125 };
 
 int command_run(int argc, char **argv);
 int command_plan(int argc, char **argv);
 int command_batch(int argc, char **argv);
+int command_policy(int argc, char **argv);
 int command_ledger(int argc, char **argv);
 
 /* Prints "hutch: MESSAGE" and returns EXIT_HUTCH_FAILED. */
 int report_failure(const struct error *error);
 void report_warning(const char *format, ...) PRINTF_LIKE(1);
+void warn_of_policy(const char *name, const struct policy *policy);
 /* On one line. Takes over `value`. */
 bool print_json(int fd, json_t *value, struct error *error);
 

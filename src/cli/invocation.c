@@ -1,8 +1,11 @@
 /* Options are laid over the task file's JSON, so that both go through the one strict reader. */
 #include "cli/invocation.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "base/path.h"
+#include "cli/cli.h"
 #include "host/operator.h"
 
 enum effect_on_task {
@@ -15,7 +18,6 @@ enum effect_on_task {
     ADDS_TOOL,
     ADDS_VARIABLE,
     ADDS_RULES,
-    ADDS_LABEL,
     ADDS_STREAMS,
 };
 
@@ -31,7 +33,7 @@ static const struct option_row options[] = {
     {"net", "HOST:PORT", "a destination: a name, *.domain, address or CIDR", 0, "network", ADDS},
     {"device", "PATH", "a device node", 0, "devices", ADDS_PATH},
     {"secret", "NAME", "a secret from the config, by handle", 0, "secrets", ADDS},
-    {"sensitive", "PATH", "label it sensitive, with no sinks", 0, "labels", ADDS_LABEL},
+    {"sensitive", "PATH", "label it sensitive, with no sinks"},
     {"policy", "FILE", "a list of rules", 0, "policy", ADDS_RULES},
     {"hostility", "LEVEL", "untrusted (the default), hostile or arbitrary", 0, "hostility", SETS},
     {"cpu", "CORES", "a rate, which throttles (default 1)", 0, "cpu", SETS},
@@ -112,8 +114,8 @@ static bool apply_option(struct overlay *overlay, const struct given *given, str
     if (effect == SETS_CONTENT || effect == ADDS_RULES)
         return effect == ADDS_RULES ? add_rules(overlay, value, error)
                                     : set_content(overlay, field, value, error);
-    bool is_path = effect == SETS_PATH || effect == ADDS_PATH || effect == ADDS_LABEL ||
-                   (effect == ADDS_TOOL && strchr(value, '/'));
+    bool is_path =
+        effect == SETS_PATH || effect == ADDS_PATH || (effect == ADDS_TOOL && strchr(value, '/'));
     if (!*value)
         return fail(error, ERROR_INVALID, "must not be empty");
     if (is_path && !path_from_here(overlay->arena, value, &value, error))
@@ -122,11 +124,7 @@ static bool apply_option(struct overlay *overlay, const struct given *given, str
         return fail(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
     if (effect == ADDS_VARIABLE)
         return add_variable(overlay, value, error);
-    if (effect == ADDS_LABEL)
-        json_object_set_new(container(overlay->task, field, json_object), value,
-                            json_pack("{ss ss s[]}", "source", path_name(value), "sensitivity",
-                                      "sensitive", "allowed_sinks"));
-    else if (effect == SETS || effect == SETS_PATH)
+    if (effect == SETS || effect == SETS_PATH)
         json_object_set_new(overlay->task, field, json_string(value));
     else
         json_array_append_new(container(overlay->task, field, json_array), json_string(value));
@@ -145,6 +143,34 @@ static bool apply_command_line(struct overlay *overlay, const struct command_lin
             json_array_append_new(command, json_string_nocheck(*word));
         json_object_set_new(overlay->task, "command", command);
     }
+    return true;
+}
+
+static bool workspace_holds(struct arena *arena, const struct task *task, const char *path)
+{
+    list_each (file, &task->files)
+        if (path_covers(path_tidy(arena, path), path_tidy(arena, file->path)))
+            return true;
+    return task->workspace && access(path_join(arena, task->workspace, path), F_OK) == 0;
+}
+
+/* An option's path starts from the current folder, and a label's from the workspace. To guess wrong
+ * would leave a file open, so whichever exists is labelled: both, if both do. */
+static bool add_sensitive(struct arena *arena, struct task *task, const char *path,
+                          struct error *error)
+{
+    struct label label = {.sensitivity = SENSITIVITY_SENSITIVE};
+    const char *from_here;
+    if (!*path || !bytes_are_utf8(bytes_of(path)))
+        return fail(error, ERROR_INVALID, "--sensitive: must be a path, in UTF-8");
+    if (!path_from_here(arena, path, &from_here, error))
+        return false;
+    list_push(arena, &label.sources, *path_name(from_here) ? path_name(from_here) : "/");
+    bool is_here = access(from_here, F_OK) == 0;
+    if (is_here)
+        list_push(arena, &task->labels, {from_here, label});
+    if (!is_here || (path[0] != '/' && workspace_holds(arena, task, path)))
+        list_push(arena, &task->labels, {path, label});
     return true;
 }
 
@@ -202,6 +228,12 @@ bool invocation_read(struct arena *arena, int argc, char **argv, struct invocati
         !task_read(&document, overlay.task, folder, &invocation->config.ceiling.envelope, task,
                    error))
         return false;
+    list_each (given, &line->options)
+        if (text_equal(given->option->name, "sensitive") &&
+            !add_sensitive(arena, task, given->value, error))
+            return false;
+    warn_of_policy("the config's policy", &invocation->config.policy);
+    warn_of_policy("policy", &task->policy);
     task->patch_source = overlay.patch_source;
     task->input_source = overlay.input_source;
     return true;

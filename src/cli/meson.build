@@ -8,6 +8,7 @@ sources = files(
   'options.c',
   'out.c',
   'plan.c',
+  'policy.c',
   'run.c',
   'show.c',
   'summary.c',

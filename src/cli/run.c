@@ -50,7 +50,8 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
 {
     int stop = catch_stop_signals(arena);
     loop_watch(&run->loop, stop, POLLIN, on_stop_signal, run);
-    struct observer observer = {.show = run->show ? show_bytes : NULL, .context = run->show};
+    struct observer observer = {
+        .show = run->show ? show_bytes : NULL, .context = run->show, .notify = report_warning};
     bool ran =
         episode_run_task(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
     if (run->show)

@@ -7,5 +7,6 @@ sources = files(
   'plan.c',
   'policy.c',
   'provenance.c',
+  'requests.c',
   'tiers.c',
 )

@@ -1,10 +1,23 @@
 #include "control/plan.h"
 
+/* A tracer in the cell could rewrite a program's arguments after they have been judged. */
+static void drop_tracing(struct arena *arena, struct selection *selection)
+{
+    struct strings kept = {0};
+    list_each (group, &selection->syscall_groups)
+        if (!text_equal(*group, NEED_TRACE))
+            list_push(arena, &kept, *group);
+    selection->syscall_groups = kept;
+}
+
 void plan_derive(struct arena *arena, struct plan *plan)
 {
     plan->host = host_paths_derive(arena, &plan->resolved);
     plan->manifest = manifest_derive(arena, plan->task, &plan->resolved, &plan->host);
     plan->selection = tier_select(arena, plan->task, &plan->resolved, plan->config->min_hostility);
+    plan->policies = (struct policies){plan->config->policy, plan->task->policy};
+    if (policies_name(&plan->policies, "exec"))
+        drop_tracing(arena, &plan->selection);
 }
 
 json_t *plan_to_json(const struct plan *plan)

@@ -2,7 +2,15 @@
 #pragma once
 
 #include "control/manifest.h"
+#include "control/policy.h"
 #include "control/tiers.h"
+
+/* Where the task's and the config's labels turned out to lie on this host. */
+struct labelled {
+    struct labelled_paths paths; /* under every name, and sorted for label_at() */
+    struct labelled_paths files; /* each labelled file that the cell will hold */
+    struct labelled_paths read;  /* what it has read before it starts, such as its input */
+};
 
 struct plan {
     const struct task *task;
@@ -11,6 +19,8 @@ struct plan {
     struct host_paths host;
     struct manifest manifest;
     struct selection selection;
+    struct policies policies;
+    struct labelled labelled; /* from labelled_find(), once the rest is derived */
 };
 
 /* Fills in the rest from `task`, `config` and `resolved`. */

@@ -1,5 +1,9 @@
 #include "control/provenance.h"
 
+#include <stdlib.h>
+
+#include "base/path.h"
+
 struct label label_public(void)
 {
     static const char *const every_sink[] = {"*"};
@@ -78,11 +82,6 @@ bool label_includes(const struct label *label, const struct label *other)
     return label->sensitivity >= other->sensitivity;
 }
 
-bool label_confines(const struct label *label)
-{
-    return label->sensitivity == SENSITIVITY_SENSITIVE || !label_allows(label, "*");
-}
-
 static const char *list_text(struct arena *arena, const struct strings *list)
 {
     struct strings encoded = {0};
@@ -102,4 +101,40 @@ const char *label_text(struct arena *arena, const struct label *label)
 {
     return text_format(arena, "%s sinks=%s", label_origin_text(arena, label),
                        list_text(arena, &label->sinks));
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct labelled_path *)a)->path, ((const struct labelled_path *)b)->path);
+}
+
+void labelled_paths_sort(struct arena *arena, struct labelled_paths *paths)
+{
+    if (!paths->count)
+        return;
+    qsort(paths->items, paths->count, sizeof *paths->items, compare_paths);
+    struct labelled_path *last = paths->items;
+    list_each (next, paths) {
+        if (compare_paths(last, next) == 0)
+            last->label = label_join(arena, &last->label, &next->label);
+        else
+            *++last = *next;
+    }
+    paths->count = last - paths->items + 1;
+}
+
+struct label label_at(struct arena *arena, const struct labelled_paths *sorted, const char *path)
+{
+    SCOPED_ARENA(scratch);
+    struct label label = label_public();
+    struct labelled_path key = {path};
+    for (; sorted->count; key.path = path_parent(scratch, key.path)) {
+        const struct labelled_path *found =
+            bsearch(&key, sorted->items, sorted->count, sizeof key, compare_paths);
+        if (found)
+            label = label.sources.count ? label_join(arena, &label, &found->label) : found->label;
+        if (strlen(key.path) <= 1)
+            break;
+    }
+    return label;
 }

@@ -10,8 +10,6 @@ struct label label_public(void);
 struct label label_join(struct arena *arena, const struct label *a, const struct label *b);
 /* Whether joining `other` to `label` would change nothing. */
 bool label_includes(const struct label *label, const struct label *other);
-/* Whether it is sensitive or rules out any sink: what such a cell chooses is kept from evidence. */
-bool label_confines(const struct label *label);
 
 /* Whether `family` is `sink` or stands for it. The families are `*`, `net:*`, `tool:*`,
  * `net:*.DOMAIN:PORT`, and a `file:` path whose last component is `**`. Any two are nested or
@@ -25,3 +23,8 @@ bool label_allows(const struct label *label, const char *sink);
 const char *label_origin_text(struct arena *arena, const struct label *label);
 /* "source=a,b sensitivity=sensitive sinks=diff,stdout", as a file entry ends. */
 const char *label_text(struct arena *arena, const struct label *label);
+
+/* Sorts by path, and joins the labels of a path that is there twice. */
+void labelled_paths_sort(struct arena *arena, struct labelled_paths *paths);
+/* The join of the labels on an absolute path and on each folder above it. */
+struct label label_at(struct arena *arena, const struct labelled_paths *sorted, const char *path);

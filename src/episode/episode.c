@@ -2,20 +2,20 @@
 
 #include "base/path.h"
 #include "control/bounds.h"
+#include "control/requests.h"
 #include "episode/release.h"
 #include "host/grants.h"
+#include "host/labelled.h"
 #include "host/tools.h"
 
 static bool check_supported(const struct task *task, const struct config *config,
                             struct error *error)
 {
-    const char *field = task->labels.count || config->labels.count   ? "labels"
-                        : task->policy.count || config->policy.count ? "policy"
-                        : task->network.count                        ? "network"
-                        : task->secrets.count                        ? "secrets"
-                        : config->secrets.count                      ? "secrets"
-                        : config->host_tools.count                   ? "host_tools"
-                                                                     : NULL;
+    const char *field = task->network.count        ? "network"
+                        : task->secrets.count      ? "secrets"
+                        : config->secrets.count    ? "secrets"
+                        : config->host_tools.count ? "host_tools"
+                                                   : NULL;
     list_each (variable, &task->env)
         field = text_after(variable->value, "secret:") ? "secrets" : field;
     return !field ||
@@ -35,13 +35,14 @@ bool plan_make(struct arena *arena, const struct task *task, const struct config
         !check_ceiling(task, resolved, &config->ceiling, error))
         return false;
     plan_derive(arena, plan);
-    return true;
+    return check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error);
 }
 
 static bool record_the_grant(struct episode *episode, struct error *error)
 {
     const struct plan *plan = episode->plan;
-    if (!ledger_open(episode->arena, plan->config->ledger, episode->id, &episode->ledger, error))
+    if (!ledger_open(episode->arena, plan->config->ledger, episode->id, &episode->ledger, error) ||
+        !guard_start(&episode->guard, episode->ledger, error))
         return false;
     ledger_note(episode->ledger, "manifest",
                 json_pack("{so ss so}", "manifest", manifest_to_json(&plan->manifest), "tier",
@@ -69,6 +70,7 @@ static bool lay_the_candidate(struct episode *episode, struct error *error)
                            is_command ? OPEN_AS_PROGRAM : OPEN_TO_REPLACE, error))
             return fail_within(error, "files");
     }
+    guard_watch(&episode->guard);
     return !has_patch(task) || git_apply(&episode->git, task->patch, error);
 }
 
@@ -81,6 +83,7 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     struct running *running = &episode->running;
     if (!running_prepare(running, loop, plan, error))
         return false;
+    guard_prepare(&episode->guard, running, observer.notify);
     if (has_patch(plan->task))
         running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
     bool needs_git = has_patch(plan->task) || strings_contain(&plan->task->release, "diff");
@@ -130,6 +133,7 @@ bool episode_run(struct arena *arena, struct episode *episode, struct execution 
 
 bool episode_close(struct episode *episode, struct error *error)
 {
+    guard_stop(&episode->guard);
     return running_destroy(&episode->running, error) &&
            (!episode->ledger || ledger_close(episode->ledger, error));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "episode/git.h"
-#include "episode/ledger.h"
+#include "episode/guard.h"
 #include "schema/result.h"
 
 /* What the caller wants to hear of while the episode runs. */
@@ -10,6 +10,7 @@ struct observer {
     /* Receives a released stream as it is written, instead of in the result. May be NULL. */
     void (*show)(void *context, enum stream stream, struct bytes bytes);
     void *context;
+    notifier *notify; /* of each refusal whose fallback is `notify`; may be NULL */
 };
 
 struct episode {
@@ -20,6 +21,7 @@ struct episode {
     const char *id;
     struct ledger *ledger;
     struct running running;
+    struct guard guard;
     struct git git;
     struct draw drawn; /* by the commands so far */
 };

@@ -44,12 +44,6 @@ struct reads *reads_new(struct arena *arena)
     return reads;
 }
 
-/* Call once the list of watches has stopped moving: an arena frees its newest things first. */
-static void close_with_arena(struct reads *reads)
-{
-    arena_defer(reads->arena, close_all, reads);
-}
-
 static void raise_label(struct arena *arena, struct label *label, const struct label *other)
 {
     if (!label_includes(label, other))
@@ -142,7 +136,7 @@ static struct watch *add_watch(struct reads *reads, const char *name, uint32_t e
     int number = inotify_add_watch(reads->fd, name, events);
     if (number > 0 && (size_t)number == reads->watches.count + 1)
         list_push(reads->arena, &reads->watches,
-                  (struct watch){name, events, .pin = -1, .label = label_public()});
+                  (struct watch){.pin = -1, .label = label_public()});
     if (number < 1 || (size_t)number > reads->watches.count)
         return NULL;
     return &reads->watches.items[number - 1];
@@ -184,12 +178,12 @@ static bool watch_writable(struct reads *reads, int root, const struct labelled_
     SCOPED_FD pin = fd_open(root, file->path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     if (pin < 0 || pin > highest_pin)
         return false;
-    const char *name = text_format(reads->arena, "%s", fd_name(pin).text);
-    if (!watch_for(reads, name, FILE_EVENTS, file, &pin))
+    if (!watch_for(reads, fd_name(pin).text, FILE_EVENTS, file, &pin))
         return false;
-    for (const char *folder = path_parent(reads->arena, file->path); strlen(folder) > strlen(grant);
-         folder = path_parent(reads->arena, folder)) {
-        name = text_format(reads->arena, "%s%s", fd_name(root).text, folder);
+    SCOPED_ARENA(scratch);
+    for (const char *folder = path_parent(scratch, file->path); strlen(folder) > strlen(grant);
+         folder = path_parent(scratch, folder)) {
+        const char *name = text_format(scratch, "%s%s", fd_name(root).text, folder);
         if (!watch_for(reads, name, FOLDER_EVENTS, file, NULL))
             return false;
     }
@@ -225,44 +219,6 @@ void reads_watch(struct reads *reads, int root, const struct labelled_paths *fil
             reads_count(reads, file);
     }
     wait_for_a_later_tick(reads);
-    close_with_arena(reads);
-}
-
-json_t *reads_make_twin(struct reads *reads, int *fd)
-{
-    SCOPED_ARENA(scratch);
-    struct reads *twin = reads_new(scratch);
-    twin->label = *reads_label(reads);
-    if (reads->watches.count)
-        twin->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    list_each (watch, &reads->watches) {
-        if (watch->over)
-            continue;
-        struct watch *copy = add_watch(twin, watch->name, watch->events);
-        raise_label(scratch, copy ? &copy->label : &twin->label, &watch->label);
-    }
-    json_t *watches = json_array();
-    list_each (watch, &twin->watches)
-        json_array_append_new(watches, joined_label_to_json(&watch->label));
-    *fd = twin->fd;
-    return json_pack("{so so}", "label", joined_label_to_json(&twin->label), "watches", watches);
-}
-
-bool reads_adopt_twin(const struct document *document, json_t *twin, int fd, struct reads **reads,
-                      struct error *error)
-{
-    *reads = reads_new(document->arena);
-    (*reads)->fd = fd;
-    bool whole =
-        read_joined_label(document, json_object_get(twin, "label"), &(*reads)->label, error);
-    json_t *labels = json_object_get(twin, "watches");
-    for (size_t i = 0; whole && i < json_array_size(labels); i++) {
-        struct watch watch = {.pin = -1};
-        whole = read_joined_label(document, json_array_get(labels, i), &watch.label, error);
-        list_push(document->arena, &(*reads)->watches, watch);
-    }
-    close_with_arena(*reads);
-    if (fd < 0)
-        count_all_as_read(*reads);
-    return whole;
+    arena_defer(reads->arena, close_all,
+                reads); /* last, so that it runs before the list is freed */
 }

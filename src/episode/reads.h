@@ -3,8 +3,8 @@
  * Each labelled file has an inotify watch on the cell's own overlay inode, so other cells and the
  * host are not heard. The kernel queues the event before `open` returns. Whoever guards a sink
  * therefore takes the bytes first, then calls reads_label(), then decides: bytes that depend on a
- * labelled file cannot exist before the event does. That holds only for a queue that nobody else
- * drains, so the broker gets a twin. What cannot be watched counts as read. */
+ * labelled file cannot exist before the event does. That holds only for whoever drains the
+ * queue, so the broker asks the supervisor. What cannot be watched counts as read. */
 #pragma once
 
 #include <stdint.h>
@@ -12,8 +12,6 @@
 #include "control/provenance.h"
 
 struct watch {
-    const char *name; /* what reaches the inode from this process */
-    uint32_t events;
     int pin;            /* keeps the overlay from forgetting the inode, or -1 */
     int64_t changed_us; /* the pinned file's ctime when the watch was set */
     bool over;
@@ -43,11 +41,3 @@ void reads_join(struct reads *reads, const struct label *label);
 void reads_count(struct reads *reads, const struct labelled_path *file);
 /* A loop_handler for `fd`. It keeps the queue from overflowing, which counts every file as read. */
 void reads_drain(void *reads);
-
-/* A twin for another process, which starts from the present label. Make it while no command runs.
- * `*fd` is the caller's to send and close, and -1 if nothing is watched. */
-json_t *reads_make_twin(struct reads *reads, int *fd);
-/* In that process: lives in the document's arena, and owns `fd`. It keeps no `files`, and having
- * no pins it takes the deletion of a labelled file for a read. */
-bool reads_adopt_twin(const struct document *document, json_t *twin, int fd, struct reads **reads,
-                      struct error *error);

@@ -1,14 +1,15 @@
 #include "episode/release.h"
 
 #include "base/path.h"
-#include "control/provenance.h"
+#include "host/key.h"
 
 enum { MOST_FILES_NAMED = 1000 }; /* of those withheld, and in the ledger */
 
 static void show(const struct releasing *releasing, enum stream stream, struct bytes bytes)
 {
     const struct observer *observer = &releasing->episode->observer;
-    observer->show(observer->context, stream, bytes);
+    if (label_allows(reads_label(releasing->episode->guard.reads), stream_names[stream]))
+        observer->show(observer->context, stream, bytes);
 }
 
 static void show_stdout(void *releasing, struct bytes bytes)
@@ -43,58 +44,132 @@ static void note_release(const struct releasing *releasing, const char *sink, si
 
 static void withhold(const struct releasing *releasing, const char *sink, const char *reason)
 {
-    if (releasing->result->withheld.count >= MOST_FILES_NAMED)
-        return;
     sink = text_percent_encode(releasing->arena, sink);
+    if (releasing->result->withheld.count >= MOST_FILES_NAMED ||
+        strings_contain(&releasing->result->withheld, sink))
+        return;
     list_push(releasing->arena, &releasing->result->withheld, sink);
     ledger_note(releasing->episode->ledger, "withheld",
                 json_pack("{ss ss}", "sink", sink, "reason", reason));
 }
 
-static void release_streams(const struct releasing *releasing)
+/* Call after taking bytes from the cell's files. After the last command every process is dead and
+ * the label is final: what hutch itself then opens must not raise it. */
+static void update_label(struct releasing *releasing)
+{
+    if (!releasing->execution->last)
+        releasing->label = *reads_label(releasing->episode->guard.reads);
+}
+
+/* A file carries the cell's label as well as its own, read or not. */
+static struct label label_of_file(const struct releasing *releasing, const char *path)
+{
+    struct label own = label_at(releasing->arena, &releasing->episode->plan->labelled.paths, path);
+    return label_includes(&releasing->label, &own)
+               ? releasing->label
+               : label_join(releasing->arena, &releasing->label, &own);
+}
+
+/* Whether the evidence must keep back what `sink` would have told. */
+static bool is_narrowed(const struct releasing *releasing, const char *sink)
+{
+    return releasing->label.sensitivity == SENSITIVITY_SENSITIVE &&
+           !label_allows(&releasing->label, sink);
+}
+
+static bool hash_stream(const struct releasing *releasing, enum stream stream, const char **hash,
+                        struct error *error)
+{
+    const struct episode *episode = releasing->episode;
+    const unsigned char *digest = releasing->execution->captures[stream].digest;
+    const char *hex = hex_of(releasing->arena, digest, DIGEST_BYTES);
+    bool keyed = is_narrowed(releasing, stream_names[stream]);
+    if (keyed && !keyed_hash(releasing->arena, episode->plan->config->state_folder, episode->id,
+                             digest, &hex, error))
+        return false;
+    *hash = text_format(releasing->arena, "%s:%s", keyed ? "hmac-sha256" : "sha256", hex);
+    return true;
+}
+
+static bool release_streams(const struct releasing *releasing, struct error *error)
 {
     struct evidence *evidence = &releasing->result->evidence;
     const char **hashes[] = {&evidence->stdout_hash, &evidence->stderr_hash};
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         const struct capture *capture = &releasing->execution->captures[stream];
-        *hashes[stream] =
-            text_format(releasing->arena, "sha256:%s",
-                        hex_of(releasing->arena, capture->digest, sizeof capture->digest));
-        if (capture->keeps) {
+        if (!hash_stream(releasing, stream, hashes[stream], error))
+            return false;
+        if (capture->keeps && !label_allows(&releasing->label, stream_names[stream])) {
+            withhold(releasing, stream_names[stream], "label");
+        } else if (capture->keeps) {
             releasing->result->streams[stream] = capture->kept;
             note_release(releasing, stream_names[stream], capture->kept.size);
         }
     }
+    return true;
 }
 
+static void list_file(const struct releasing *releasing, const char *verb, const char *path,
+                      struct label label)
+{
+    SCOPED_ARENA(scratch);
+    const char *name = record_path(&releasing->episode->plan->resolved, path);
+    list_push(releasing->arena, &releasing->result->evidence.files,
+              text_format(releasing->arena, "%s %s %s", verb, text_percent_encode(scratch, name),
+                          label_text(scratch, &label)));
+}
+
+static void list_reads(const struct releasing *releasing)
+{
+    list_each (file, &releasing->episode->guard.reads->files)
+        list_file(releasing, "read", file->path, file->label);
+}
+
+/* The candidate chose these names, so they go only where the diff could. */
 static void list_changes(const struct releasing *releasing, const struct entries *changes)
 {
-    struct arena *arena = releasing->arena;
     struct evidence *evidence = &releasing->result->evidence;
-    struct label label = label_public();
-    const char *tag = label_text(arena, &label);
-    list_each (change, &changes->list) {
-        const char *name = record_path(&releasing->episode->plan->resolved, change->path);
-        list_push(arena, &evidence->files,
-                  text_format(arena, "%s %s %s", change_verb(change),
-                              text_percent_encode(arena, name), tag));
-    }
-    evidence->counters.files_omitted =
-        changes->unexamined + entries_bound(&evidence->files, EVIDENCE_MAX_FILES);
+    evidence->counters.files_omitted = changes->unexamined;
+    if (is_narrowed(releasing, "diff"))
+        evidence->counters.files_omitted += (int64_t)changes->list.count;
+    else
+        list_each (change, &changes->list)
+            list_file(releasing, change_verb(change), change->path,
+                      label_of_file(releasing, change->path));
+    evidence->counters.files_omitted += entries_bound(&evidence->files, EVIDENCE_MAX_FILES);
 }
 
-static bool release_diff(const struct releasing *releasing, const struct entries *changes,
+static bool label_allows_diff(const struct releasing *releasing, const struct entries *changes)
+{
+    list_each (change, &changes->list) {
+        struct label label = label_of_file(releasing, change->path);
+        if (git_diff_holds(&releasing->episode->plan->resolved, change) &&
+            !label_allows(&label, "diff"))
+            return false;
+    }
+    return label_allows(&releasing->label, "diff");
+}
+
+static bool release_diff(struct releasing *releasing, const struct entries *changes,
                          struct error *error)
 {
-    struct bytes diff;
-    if (git_diff(releasing->arena, &releasing->episode->git, changes, &diff, error)) {
+    struct bytes diff = {0};
+    if (label_allows_diff(releasing, changes) &&
+        !git_diff(releasing->arena, &releasing->episode->git, changes, &diff, error)) {
+        if (error->kind != ERROR_REFUSED)
+            return fail_within(error, "cannot make the diff");
+        diff = (struct bytes){0};
+    }
+    update_label(releasing);
+    if (!label_allows_diff(releasing, changes)) {
+        withhold(releasing, "diff", "label");
+    } else if (!diff.data) {
+        withhold(releasing, "diff", "bounds");
+    } else {
         releasing->result->diff = diff;
         note_release(releasing, "diff", diff.size);
-        return true;
     }
-    if (error->kind == ERROR_REFUSED)
-        withhold(releasing, "diff", "bounds");
-    return error->kind == ERROR_REFUSED || fail_within(error, "cannot make the diff");
+    return true;
 }
 
 /* Whether anything in `folder` could match: only the pattern's leading components need to. */
@@ -124,6 +199,45 @@ static bool is_asked_for(void *context, const char *path, bool is_folder)
     return false;
 }
 
+static bool label_allows_file(const struct releasing *releasing, const struct entry *entry,
+                              const char *sink)
+{
+    struct label label = label_of_file(releasing, entry->path);
+    return label_allows(&label, sink);
+}
+
+/* Where a file's name may not be told, the task's own pattern stands for it. */
+static void withhold_by_label(const struct releasing *releasing, const char *sink)
+{
+    if (!is_narrowed(releasing, "diff")) {
+        withhold(releasing, sink, "label");
+        return;
+    }
+    list_each (opened, releasing->sinks)
+        if (text_after(*opened, "file:") &&
+            path_matches(text_after(*opened, "file:"), text_after(sink, "file:")))
+            withhold(releasing, *opened, "label");
+}
+
+static void release_file(struct releasing *releasing, const struct entry *entry, int64_t *budget)
+{
+    struct arena *arena = releasing->arena;
+    struct named_content file = {record_path(&releasing->episode->plan->resolved, entry->path)};
+    const char *sink = text_format(arena, "file:%s", file.path);
+    bool taken = label_allows_file(releasing, entry, sink) && S_ISREG(entry->new_mode) &&
+                 entry_read(arena, entry, false, budget, &file.content);
+    update_label(releasing);
+    if (!label_allows_file(releasing, entry, sink)) {
+        withhold_by_label(releasing, sink);
+    } else if (!taken) {
+        withhold(releasing, sink, S_ISREG(entry->new_mode) ? "bounds" : "not-a-file");
+    } else {
+        list_push(arena, &releasing->result->files, file);
+        if (releasing->result->files.count <= MOST_FILES_NAMED)
+            note_release(releasing, sink, file.content.size);
+    }
+}
+
 static void release_files(struct releasing *releasing)
 {
     struct arena *arena = releasing->arena;
@@ -133,26 +247,21 @@ static void release_files(struct releasing *releasing)
     int64_t budget = RELEASE_MAX_BYTES;
     if (found.unexamined)
         withhold(releasing, "file:?", "bounds");
-    list_each (entry, &found.list) {
-        struct named_content file = {record_path(&episode->plan->resolved, entry->path)};
-        const char *sink = text_format(arena, "file:%s", file.path);
-        if (!S_ISREG(entry->new_mode)) {
-            withhold(releasing, sink, "not-a-file");
-        } else if (!entry_read(arena, entry, false, &budget, &file.content)) {
-            withhold(releasing, sink, "bounds");
-        } else {
-            list_push(arena, &releasing->result->files, file);
-            if (releasing->result->files.count <= MOST_FILES_NAMED)
-                note_release(releasing, sink, file.content.size);
-        }
-    }
+    list_each (entry, &found.list)
+        release_file(releasing, entry, &budget);
 }
 
 bool release_all(struct releasing *releasing, struct error *error)
 {
-    struct entries changes =
-        changes_find(releasing->arena, &releasing->episode->running.blueprint.layers);
-    release_streams(releasing);
+    struct episode *episode = releasing->episode;
+    releasing->label = *reads_label(episode->guard.reads);
+    list_reads(releasing);
+    guard_give_evidence(releasing->arena, &episode->guard, &releasing->label,
+                        &releasing->result->evidence);
+    if (!release_streams(releasing, error))
+        return false;
+    struct entries changes = changes_find(releasing->arena, &episode->running.blueprint.layers);
+    update_label(releasing);
     list_changes(releasing, &changes);
     if (strings_contain(releasing->sinks, "diff") && !release_diff(releasing, &changes, error))
         return false;

@@ -9,6 +9,7 @@ struct releasing {
     const struct strings *sinks;
     struct execution *execution;
     struct result *result;
+    struct label label; /* the cell's, no older than the bytes in hand */
 };
 
 /* Before the command starts. `releasing` must outlive it. */

@@ -57,11 +57,23 @@ const char *config_path(struct arena *arena, const struct config *config, const 
     return in_home ? path_join(arena, config->home, in_home) : path_join(arena, folder, path);
 }
 
+static bool place_labels(struct arena *arena, struct config *config, struct error *error)
+{
+    list_each (label, &config->labels) {
+        if (label->path[0] != '/' && !(config->home && path_covers("~", label->path)))
+            return fail(error, ERROR_INVALID, "labels: \"%s\" must be an absolute path",
+                        label->path);
+        label->path = config_path(arena, config, "/", label->path);
+    }
+    return true;
+}
+
 bool config_read(const struct document *document, const char *folder, struct config *config,
                  struct error *error)
 {
     config->document = *document;
-    if (!read_fields(document, document->root, config_fields, config, error))
+    if (!read_fields(document, document->root, config_fields, config, error) ||
+        !place_labels(document->arena, config, error))
         return false;
     struct ceiling *ceiling = &config->ceiling;
     struct strings *host_paths[] = {&config->protected, &ceiling->workspace,

@@ -139,23 +139,3 @@ json_t *label_to_json(const struct label *label)
                      "sensitivity", sensitivity_names[label->sensitivity], "allowed_sinks",
                      strings_to_json(&label->sinks));
 }
-
-json_t *joined_label_to_json(const struct label *label)
-{
-    return json_pack("{so ss so}", "sources", strings_to_json(&label->sources), "sensitivity",
-                     sensitivity_names[label->sensitivity], "allowed_sinks",
-                     strings_to_json(&label->sinks));
-}
-
-bool read_joined_label(const struct document *document, json_t *value, void *into,
-                       struct error *error)
-{
-    static const struct field fields[] = {
-        {"sources", read_strings, offsetof(struct label, sources), true},
-        {"sensitivity", read_sensitivity, offsetof(struct label, sensitivity), true},
-        {"allowed_sinks", read_strings, offsetof(struct label, sinks), true},
-        {NULL},
-    };
-    *(struct label *)into = (struct label){0};
-    return read_fields(document, value, fields, into, error);
-}

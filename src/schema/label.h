@@ -30,7 +30,3 @@ field_reader read_labelled_paths; /* struct labelled_paths, added to, from {path
 
 /* A DataLabel. Joined sources are written with commas between them. */
 json_t *label_to_json(const struct label *label);
-
-/* Between hutch's own processes: the same, but with "sources" as a list. */
-json_t *joined_label_to_json(const struct label *label);
-field_reader read_joined_label; /* struct label */

@@ -1,6 +1,7 @@
 #include "schema/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <ctype.h>
 #include <pcre2.h>
 #include <stdlib.h>
 
@@ -11,12 +12,24 @@ static void free_code(void *code)
     pcre2_code_free(code);
 }
 
+/* The plain characters after a leading `^`, less the last, which a repeat may follow. */
+static struct bytes literal_prefix(struct bytes text)
+{
+    size_t length = 0;
+    if (text.data[0] == '^' && !memchr(text.data, '|', text.size))
+        while (isalnum((unsigned char)text.data[1 + length]) ||
+               (text.data[1 + length] && strchr("/-_:= ", text.data[1 + length])))
+            length++;
+    return (struct bytes){text.data + 1, length ? length - 1 : 0};
+}
+
 bool read_pattern(const struct document *document, json_t *value, void *into, struct error *error)
 {
     if (!json_is_string(value))
         return fail(error, ERROR_INVALID, "must be a string");
     struct pattern *pattern = into;
     pattern->text = (struct bytes){json_string_value(value), json_string_length(value)};
+    pattern->prefix = literal_prefix(pattern->text);
     /* As in ECMA-262, which JSON Schema names, `$` is the very end and \uXXXX is a character. */
     uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_BSUX | PCRE2_NEVER_BACKSLASH_C |
                        PCRE2_AUTO_CALLOUT;
@@ -51,6 +64,9 @@ static int charge(pcre2_callout_block *block, void *context)
 
 enum search pattern_search(const struct pattern *pattern, struct bytes subject, int64_t *steps_left)
 {
+    if (subject.size < pattern->prefix.size ||
+        memcmp(subject.data, pattern->prefix.data, pattern->prefix.size) != 0)
+        return SEARCH_NOT_FOUND;
     struct meter meter = {*steps_left + STEPS_PER_BYTE * (int64_t)(subject.size + 1)};
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     pcre2_match_context *limits = pcre2_match_context_create(NULL);

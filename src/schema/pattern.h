@@ -6,7 +6,8 @@
 #include "schema/json.h"
 
 struct pattern {
-    struct bytes text; /* absent if there is no pattern */
+    struct bytes text;   /* absent if there is no pattern */
+    struct bytes prefix; /* that every match starts with; most strings fail here, cheaply */
     struct pcre2_real_code_8 *code;
 };
 

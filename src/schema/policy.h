@@ -24,5 +24,8 @@ struct policy LIST(struct rule);
 
 field_reader read_policy; /* struct policy, added to */
 
+/* exec, read, write, device, connect and http. */
+bool tool_is_built_in(const char *tool);
+
 /* A sentence for each place where a rule does not mean what it seems to. */
 struct strings policy_warnings(struct arena *arena, const struct policy *policy);

@@ -137,6 +137,14 @@ static const struct {
     {"http", "path", TYPE_STRING},
 };
 
+bool tool_is_built_in(const char *tool)
+{
+    array_each (known, built_in_arguments)
+        if (text_equal(known->tool, tool))
+            return true;
+    return false;
+}
+
 static void review_built_in(const struct review *review, const struct property *argument)
 {
     struct strings names = {0};

@@ -5,6 +5,7 @@ unit_tests = [
   'limits',
   'network',
   'path',
+  'provenance',
   'text',
   'toolchain',
 ]

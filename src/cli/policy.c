@@ -1,0 +1,156 @@
+/* `hutch policy check POLICY` and `hutch policy compare OLD NEW`. */
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "cli/cli.h"
+#include "cli/options.h"
+#include "control/policy.h"
+#include "host/compare.h"
+
+#define USAGE "policy (check POLICY <REQUESTS | compare OLD NEW)"
+
+struct loaded {
+    json_t *written;
+    struct policy policy;
+};
+
+void warn_of_policy(const char *name, const struct policy *policy)
+{
+    SCOPED_ARENA(scratch);
+    struct strings warnings = policy_warnings(scratch, policy);
+    list_each (warning, &warnings)
+        report_warning("warning: %s: %s", name, *warning);
+}
+
+static bool load(struct arena *arena, const char *path, struct loaded *loaded, struct error *error)
+{
+    struct document document;
+    if (!document_load(arena, path, &document, error))
+        return false;
+    *loaded = (struct loaded){.written = document.root};
+    if (!read_policy(&document, document.root, &loaded->policy, error))
+        return fail_within(error, "%s", path);
+    warn_of_policy(path, &loaded->policy);
+    return true;
+}
+
+struct checker {
+    const struct policy *policy;
+    size_t line;
+    struct buffer answers;
+    bool failed;
+    struct error first_failure;
+};
+
+/* A line that is no request is refused, so that answers stay in step with requests. */
+static void check_line(struct checker *checker, struct bytes line)
+{
+    checker->line++;
+    if (line_is_blank(line))
+        return;
+    SCOPED_ARENA(scratch);
+    struct document document;
+    struct decision decision = {0};
+    struct error error;
+    bool valid = document_parse(scratch, line, checker->line, &document, &error) &&
+                 policy_check(checker->policy, &document, document.root, &decision, &error);
+    json_t *answer = arena_keep_json(scratch, decision_to_json(decision));
+    if (!valid) {
+        if (!text_after(error.message, "line "))
+            error_prefix(&error, "line %zu", checker->line);
+        json_object_set_new(answer, "error", error_to_json(&error));
+        checker->first_failure = checker->failed ? checker->first_failure : error;
+        checker->failed = true;
+    }
+    json_append_line(&checker->answers, answer);
+}
+
+/* Answers all that has come before it waits for more, so a harness can ask one line at a time. */
+static bool check_input(struct checker *checker, struct error *error)
+{
+    SCOPED_BUFFER pending = {0};
+    char chunk[1 << 16];
+    for (ssize_t size = 1; size > 0;) {
+        size = read(STDIN_FILENO, chunk, sizeof chunk);
+        if (size < 0)
+            return fail_errno(error, "cannot read the requests");
+        const char *at = chunk;
+        for (const char *end; (end = memchr(at, '\n', chunk + size - at)); at = end + 1) {
+            buffer_append(&pending, at, end - at);
+            check_line(checker, (struct bytes){pending.data, pending.size});
+            buffer_drop_front(&pending, pending.size);
+        }
+        buffer_append(&pending, at, chunk + size - at);
+        if (pending.size > DOCUMENT_MAX_BYTES)
+            return fail(error, ERROR_INVALID, "line %zu: longer than the limit of %d bytes",
+                        checker->line + 1, DOCUMENT_MAX_BYTES);
+        if (size == 0)
+            check_line(checker, (struct bytes){pending.data, pending.size});
+        if (!fd_write_all(STDOUT_FILENO, checker->answers.data, checker->answers.size))
+            return fail_errno(error, "cannot write the decisions");
+        checker->answers.size = 0;
+    }
+    *error = checker->first_failure;
+    return !checker->failed;
+}
+
+static bool check(struct arena *arena, const char *path, struct error *error)
+{
+    struct loaded loaded;
+    struct checker checker = {&loaded.policy};
+    bool done = load(arena, path, &loaded, error) && check_input(&checker, error);
+    buffer_free(&checker.answers);
+    return done;
+}
+
+/* By itself a policy refuses a tool that it does not name, and that is what is compared. */
+static void warn_of_dropped_tools(struct arena *arena, const struct policy *old,
+                                  const struct policy *new)
+{
+    struct strings dropped = {0};
+    list_each (rule, old)
+        if (!policy_names(new, rule->tool))
+            list_push(arena, &dropped, rule->tool);
+    strings_sort_unique(&dropped);
+    list_each (tool, &dropped)
+        report_warning(
+            "warning: the new policy has no rule on \"%s\". That is compared as refusing "
+            "it, but a run allows a tool on the manifest that no rule names",
+            *tool);
+}
+
+static bool compare(struct arena *arena, const char *old_path, const char *new_path,
+                    struct error *error)
+{
+    struct loaded old, new;
+    json_t *answer;
+    if (!load(arena, old_path, &old, error) || !load(arena, new_path, &new, error) ||
+        !compare_policies(arena, old.written, new.written, &answer, error))
+        return false;
+    warn_of_dropped_tools(arena, &old.policy, &new.policy);
+    /* With every digit, since a witness may lie next to a bound. */
+    return (json_dumpfd(answer, STDOUT_FILENO, JSON_COMPACT) == 0 &&
+            fd_write_all(STDOUT_FILENO, "\n", 1)) ||
+           fail_errno(error, "cannot write the answer");
+}
+
+static bool dispatch(struct arena *arena, const struct strings *words, struct error *error)
+{
+    if (words->count == 2 && text_equal(words->items[0], "check"))
+        return check(arena, words->items[1], error);
+    if (words->count == 3 && text_equal(words->items[0], "compare"))
+        return compare(arena, words->items[1], words->items[2], error);
+    return fail(error, ERROR_INVALID, "usage: hutch " USAGE);
+}
+
+int command_policy(int argc, char **argv)
+{
+    static const struct option_row no_options[] = {{0}};
+    SCOPED_ARENA(arena);
+    struct command_line line;
+    struct error error;
+    bool done =
+        command_line_read(arena, argc, argv, &(struct syntax){USAGE, no_options}, &line, &error) &&
+        dispatch(arena, &line.operands, &error);
+    return done ? 0 : report_failure(&error);
+}

@@ -1,0 +1,223 @@
+#include "episode/guard.h"
+
+#include <sys/socket.h>
+
+#include "control/requests.h"
+#include "episode/warden.h"
+
+enum { MOST_LEDGER_LINES = 2000, MOST_FLOWS_KEPT = 4096, LONGEST_NAME = 300 };
+
+void guard_prepare(struct guard *guard, struct running *running, notifier *notify)
+{
+    struct arena *arena = running->arena;
+    *guard = (struct guard){arena, running, .notify = notify, reads_new(arena), .warden = -1};
+    guard->noted = arena_keep_json(arena, json_object());
+    guard->flows_seen = arena_keep_json(arena, json_object());
+    running->blueprint.recipe.awaits_tracer = policies_name(&running->plan->policies, "exec");
+}
+
+/* Ask after the candidate's bytes are in hand, never before. */
+static bool is_sensitive(struct guard *guard)
+{
+    return reads_label(guard->reads)->sensitivity == SENSITIVITY_SENSITIVE;
+}
+
+static const char *encode_name(struct arena *arena, const char *name)
+{
+    return text_percent_encode(arena, text_copy(arena, name, strnlen(name, LONGEST_NAME)));
+}
+
+/* The order and number of lines could carry data too, so each is written once. Past the bound, a
+ * line is still written if it is the first of its `kind`. Takes over `fields`. */
+static bool note_once(struct guard *guard, const char *event, const char *kind, json_t *fields)
+{
+    SCOPED_BUFFER line = {0};
+    json_append_line(&line, fields);
+    bool is_new = json_object_size(guard->noted) < MOST_LEDGER_LINES
+                      ? !json_object_get(guard->noted, line.data)
+                      : !json_object_get(guard->noted, kind);
+    if (is_new) {
+        json_object_set_new(guard->noted, line.data, json_true());
+        json_object_set_new(guard->noted, kind, json_true());
+        ledger_note(guard->ledger, event, json_incref(fields));
+    }
+    json_decref(fields);
+    return is_new;
+}
+
+/* What a request is about. A program's and a host tool's arguments are data, and are left out. */
+static json_t *names_in(struct arena *arena, const char *tool, const json_t *arguments)
+{
+    static const char *const keys[] = {"name", "host", "port", "method", "path"};
+    json_t *names = json_object();
+    array_each (key, keys) {
+        json_t *value = tool_is_built_in(tool) ? json_object_get(arguments, *key) : NULL;
+        if (json_is_string(value))
+            json_object_set_new(names, *key,
+                                json_string(encode_name(arena, json_string_value(value))));
+        else if (value)
+            json_object_set(names, *key, value);
+    }
+    return names;
+}
+
+static void notify_of(struct guard *guard, const json_t *fields)
+{
+    SCOPED_BUFFER message = {0};
+    json_append_line(&message, fields);
+    ledger_flush(guard->ledger, &(struct error){0}); /* a failure shows again at the next flush */
+    if (guard->notify)
+        guard->notify("the policy refused a request: %.*s", (int)message.size - 1, message.data);
+}
+
+static void act_on(struct guard *guard, const char *tool, const json_t *arguments,
+                   struct decision decision)
+{
+    SCOPED_ARENA(scratch);
+    json_t *fields = arena_keep_json(scratch, json_pack("{ss}", "tool", tool));
+    if (!is_sensitive(guard))
+        json_object_set_new(fields, "arguments", names_in(scratch, tool, arguments));
+    json_object_update(fields, arena_keep_json(scratch, decision_to_json(decision)));
+    if (decision.gave_up)
+        json_object_set_new(fields, "pattern_limit", json_true());
+    const char *kind =
+        text_format(scratch, "%s %s %d", tool, decision_name(decision), decision.fallback);
+    if (note_once(guard, "decision", kind, json_incref(fields)) &&
+        decision.fallback == FALLBACK_NOTIFY)
+        notify_of(guard, fields);
+    if (decision.fallback == FALLBACK_TERMINATE)
+        running_end(guard->running, OUTCOME_POLICY);
+}
+
+bool guard_allows(void *context, const char *tool, json_t *arguments)
+{
+    struct guard *guard = context;
+    const struct policies *policies = &guard->running->plan->policies;
+    struct decision decision = policies_decide(policies, tool, arguments);
+    if (policies_name(policies, tool))
+        act_on(guard, tool, arguments, decision);
+    return decision.allowed;
+}
+
+static void hear_the_warden(void *context)
+{
+    enum { MOST_AT_ONCE = 1000 }; /* more than its socket holds, and soon back to the loop */
+    struct guard *guard = context;
+    struct exec_report report;
+    ssize_t size = 0;
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        if ((size = recv(guard->warden, &report, sizeof report, 0)) != sizeof report)
+            break;
+        json_t *names = json_pack("{so so}", "name", json_string_nocheck(report.name), "path",
+                                  json_string_nocheck(report.path));
+        guard->refused += !report.decision.allowed;
+        act_on(guard, "exec", names, report.decision);
+        json_decref(names);
+    }
+    if (size == 0)
+        loop_remove(guard->running->loop, hear_the_warden, guard);
+}
+
+static bool judge_the_plan(struct guard *guard, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    struct rulings rulings = plan_rulings(scratch, guard->running->plan);
+    list_each (ruling, &rulings)
+        act_on(guard, ruling->tool, ruling->arguments, ruling->decision);
+    return rulings_allow(&rulings, error);
+}
+
+bool guard_start(struct guard *guard, struct ledger *ledger, struct error *error)
+{
+    struct running *running = guard->running;
+    guard->ledger = ledger;
+    if (!judge_the_plan(guard, error))
+        return false;
+    if (!running->blueprint.recipe.awaits_tracer)
+        return true;
+    if (!warden_start(guard->arena, &running->plan->policies, running->cell.pid, &guard->warden,
+                      error))
+        return false;
+    loop_watch(running->loop, guard->warden, POLLIN, hear_the_warden, guard);
+    return cell_proceed(&running->cell) || fail_errno(error, "cannot start the cell");
+}
+
+void guard_watch(struct guard *guard)
+{
+    struct running *running = guard->running;
+    const struct plan *plan = running->plan;
+    list_each (file, &plan->labelled.read)
+        reads_count(guard->reads, file);
+    reads_watch(guard->reads, running->cell.root, &plan->labelled.files,
+                &plan->manifest.filesystem_write);
+    if (guard->reads->fd >= 0)
+        loop_watch(running->loop, guard->reads->fd, POLLIN, reads_drain, guard->reads);
+}
+
+void guard_stop(struct guard *guard)
+{
+    if (!guard->running)
+        return;
+    loop_remove(guard->running->loop, hear_the_warden, guard);
+    loop_remove(guard->running->loop, reads_drain, guard->reads);
+}
+
+/* Such a sink was chosen by the task, and not by the candidate. */
+static bool manifest_spells(const struct manifest *manifest, const char *sink)
+{
+    const char *destination = text_after(sink, "net:"), *tool = text_after(sink, "tool:");
+    return (destination && strings_contain(&manifest->network_destinations, destination)) ||
+           (tool && strings_contain(&manifest->tools, tool));
+}
+
+static bool hides_sink(const struct guard *guard, const struct label *label, const char *sink)
+{
+    return label->sensitivity == SENSITIVITY_SENSITIVE &&
+           !manifest_spells(&guard->running->plan->manifest, sink);
+}
+
+static const char *flow_entry(struct arena *arena, const struct denied_flow *flow)
+{
+    return text_format(arena, "%s reason=%s %s", encode_name(arena, flow->sink), flow->reason,
+                       label_origin_text(arena, &flow->label));
+}
+
+void guard_deny(void *context, const char *sink, const char *reason)
+{
+    SCOPED_ARENA(scratch);
+    struct guard *guard = context;
+    struct denied_flow flow = {sink, reason, *reads_label(guard->reads)};
+    flow.sink = hides_sink(guard, &flow.label, sink) ? "?" : sink;
+    const char *entry = flow_entry(scratch, &flow);
+    guard->refused++;
+    if (json_object_get(guard->flows_seen, entry))
+        return;
+    note_once(guard, "denied_flow", reason,
+              json_pack("{ss ss so}", "sink", encode_name(scratch, flow.sink), "reason", reason,
+                        "label", label_to_json(&flow.label)));
+    if (guard->flows.count == MOST_FLOWS_KEPT) {
+        guard->flows_omitted++;
+        return;
+    }
+    json_object_set_new(guard->flows_seen, entry, json_true());
+    flow.sink = text_copy(guard->arena, flow.sink, strnlen(flow.sink, LONGEST_NAME));
+    list_push(guard->arena, &guard->flows, flow);
+}
+
+void guard_give_evidence(struct arena *arena, struct guard *guard, const struct label *label,
+                         struct evidence *evidence)
+{
+    if (guard->warden >= 0)
+        hear_the_warden(guard);
+    list_each (flow, &guard->flows) {
+        if (hides_sink(guard, label, flow->sink))
+            *flow = (struct denied_flow){"?", flow->reason, *label};
+        list_push(arena, &evidence->flows, flow_entry(arena, flow));
+    }
+    evidence->counters.requests_refused = guard->refused;
+    evidence->counters.flows_omitted =
+        guard->flows_omitted + entries_bound(&evidence->flows, EVIDENCE_MAX_FLOWS);
+    guard->refused = guard->flows_omitted = 0;
+    guard->flows.count = 0;
+    json_object_clear(guard->flows_seen);
+}
