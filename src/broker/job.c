@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <resolv.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -59,6 +60,9 @@ static bool resolve(struct arena *arena, const char *host, struct strings *addre
         *addresses = text_split(arena, "127.0.0.1 ::1", " ");
         return true;
     }
+    /* With the host's search domains after it, a full name would be one that was not granted. */
+    if (strchr(host, '.') && res_init() == 0)
+        _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);
     struct addrinfo *found;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure)

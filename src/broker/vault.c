@@ -8,12 +8,14 @@
 
 enum { VALUE_MAX_BYTES = 16 << 10 };
 
-/* Editors add a byte-order mark and a line end, and neither is part of a secret. */
+/* Editors add a byte-order mark and a line end, and servers would trim spaces and echo the rest. */
 static struct bytes as_meant(struct bytes saved)
 {
-    if (text_after(saved.data, "\xef\xbb\xbf"))
-        saved = (struct bytes){saved.data + 3, saved.size - 3};
-    while (saved.size && (saved.data[saved.size - 1] == '\n' || saved.data[saved.size - 1] == '\r'))
+    static const char blank[] = " \t\r\n";
+    const char *start = text_after(saved.data, "\xef\xbb\xbf") ?: saved.data;
+    start += strspn(start, blank);
+    saved = (struct bytes){start, saved.size - (size_t)(start - saved.data)};
+    while (saved.size && memchr(blank, saved.data[saved.size - 1], strlen(blank)))
         saved.size--;
     return saved;
 }

@@ -168,12 +168,15 @@ static bool is_own(struct address address)
            address_equal(address, (struct address){{0}});
 }
 
-static int notice_connection(struct egress *egress, const struct destination *bound)
+static int notice_connection(struct egress *egress, const struct destination *bound, int pid)
 {
     struct destination target = egress_target(egress, bound);
-    bool granted = destinations_cover(&egress->destinations, &target);
-    if (is_own(bound->address) &&
-        (!granted || address_classify(bound->address) != ADDRESS_LOOPBACK))
+    bool is_loopback = address_classify(bound->address) == ADDRESS_LOOPBACK;
+    if (is_loopback && !destinations_cover(&egress->destinations, &target)) {
+        loopback_notice(egress, bound, pid);
+        return 0;
+    }
+    if (!is_loopback && is_own(bound->address))
         return 0;
     bool is_call = egress_is_call(bound) && egress->host_tools.count;
     if (!is_call && !egress_may_connect(egress, &target, true))
@@ -194,12 +197,19 @@ static int notice_datagram(struct egress *egress, const struct destination *boun
     return ENETUNREACH;
 }
 
-int egress_notice(struct egress *egress, const struct sockaddr_storage *address, bool is_tcp)
+int egress_notice(void *egress, const struct attempt *attempt)
 {
     struct destination bound;
-    if (!socket_address_read(address, sizeof *address, &bound))
+    if (!socket_address_read(&attempt->address, sizeof attempt->address, &bound))
         return 0;
-    return is_tcp ? notice_connection(egress, &bound) : notice_datagram(egress, &bound);
+    return attempt->is_tcp ? notice_connection(egress, &bound, attempt->pid)
+                           : notice_datagram(egress, &bound);
+}
+
+void egress_settle(struct egress *egress)
+{
+    loopback_settle(egress);
+    resolver_drain(egress);
 }
 
 static void set_flag(void *flag)
@@ -226,6 +236,7 @@ void egress_close(struct egress *egress)
 {
     if (!egress)
         return;
+    egress_settle(egress);
     resolver_close(egress);
     if (egress->broker < 0)
         return;

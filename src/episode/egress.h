@@ -13,11 +13,10 @@
  * broker: an episode that never uses the network pays no system call for any of this. */
 #pragma once
 
-#include <sys/socket.h>
-
 #include "base/loop.h"
 #include "control/plan.h"
 #include "control/policy.h"
+#include "episode/notices.h"
 #include "episode/reads.h"
 
 struct egress;
@@ -48,10 +47,11 @@ struct bytes egress_certificates(const struct egress *egress);
 /* Once the cell is built, and before its first command. */
 bool egress_attach(struct egress *egress, struct error *error);
 
-/* A process in the cell is about to connect or send to `address`, which it can still change. So
- * this only records, refuses, or makes a listener whose connections are judged when accepted.
- * Returns the errno that the call should fail with, or 0 to let it go on. */
-int egress_notice(struct egress *egress, const struct sockaddr_storage *address, bool is_tcp);
+/* For notices. The candidate can still change the address, so this only records, refuses, or makes
+ * a listener whose connections are judged when they are accepted. */
+int egress_notice(void *egress, const struct attempt *attempt);
+/* After each command: records what could not be known for a refusal until then. */
+void egress_settle(struct egress *egress);
 
 /* From now on, the secret's handle is rejected. False if it is not a live one of this episode. */
 bool egress_revoke(struct egress *egress, const char *secret);

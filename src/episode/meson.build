@@ -5,6 +5,7 @@ sources = files(
   'egress/host_tools.c',
   'egress/launch.c',
   'egress/listeners.c',
+  'egress/loopback.c',
   'egress/resolver.c',
   'episode.c',
   'git.c',

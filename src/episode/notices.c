@@ -32,17 +32,17 @@ static bool peek(const struct caller *caller, uint64_t address, void *into, size
 static bool note_destination(struct caller *caller, uint64_t pointer, uint32_t size)
 {
     const struct notices *notices = caller->notices;
-    struct sockaddr_storage address = {0};
-    if (!notices->on_destination || !pointer ||
-        !peek(caller, pointer, &address, MIN(size, sizeof(struct sockaddr_in6))) ||
-        (address.ss_family != AF_INET && address.ss_family != AF_INET6))
+    struct attempt attempt = {.pid = (int)caller->notice->pid};
+    if (!notices->on_attempt || !pointer ||
+        !peek(caller, pointer, &attempt.address, MIN(size, sizeof(struct sockaddr_in6))) ||
+        (attempt.address.ss_family != AF_INET && attempt.address.ss_family != AF_INET6))
         return false;
     char protocol[32] = {0};
-    getxattr(text_format(caller->arena, "/proc/%u/fd/%d", caller->notice->pid,
+    getxattr(text_format(caller->arena, "/proc/%d/fd/%d", attempt.pid,
                          (int)caller->notice->data.args[0]),
              "system.sockprotoname", protocol, sizeof protocol - 1);
-    caller->refusal =
-        notices->on_destination(notices->context, &address, text_after(protocol, "TCP"));
+    attempt.is_tcp = text_after(protocol, "TCP");
+    caller->refusal = notices->on_attempt(notices->context, &attempt);
     return caller->refusal;
 }
 

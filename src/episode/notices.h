@@ -8,13 +8,19 @@
 #include "base/loop.h"
 #include "cell/cell.h"
 
+/* A `connect` or a send that names an IPv4 or IPv6 address. */
+struct attempt {
+    struct sockaddr_storage address;
+    bool is_tcp;
+    int pid; /* of the thread that waits in it */
+};
+
 struct notices {
     struct loop *loop;
     const struct cell *cell;
     int64_t memory; /* what sysinfo() reports */
-    /* Called with the IPv4 or IPv6 address that a `connect` or a send names. Returns the errno
-     * that the call is to fail with, or 0. May be NULL. */
-    int (*on_destination)(void *context, const struct sockaddr_storage *address, bool is_tcp);
+    /* Returns the errno that the call is to fail with, or 0. May be NULL. */
+    int (*on_attempt)(void *context, const struct attempt *attempt);
     void *context;
 };
 

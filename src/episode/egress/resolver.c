@@ -133,12 +133,15 @@ void resolver_open(struct egress *egress)
     loop_watch(egress->owner.loop, egress->resolver, POLLIN, on_query, egress);
 }
 
+/* What was asked without waiting for a reply is recorded too. */
+void resolver_drain(struct egress *egress)
+{
+    for (int left = MAX_NAMES; egress->resolver >= 0 && left && answer_one(egress); left--)
+        continue;
+}
+
 void resolver_close(struct egress *egress)
 {
-    if (egress->resolver < 0)
-        return;
-    for (int left = MAX_NAMES; left && answer_one(egress); left--)
-        continue; /* what was asked without waiting for a reply is recorded too */
     loop_remove(egress->owner.loop, on_query, egress);
     fd_close(&egress->resolver);
 }

@@ -57,6 +57,8 @@ struct egress {
 
     int broker, broker_pid; /* its standard input, or -1 while there is none */
     int resolver;
+    bool *own_ports;                    /* by number: a server in the cell has been seen there */
+    struct destinations knocks;         /* on loopback ports where there was none */
     struct strings names;               /* by stand-in, from the first */
     struct LIST(struct address) locals; /* granted addresses that the cell's loopback has */
     struct listener *listeners;         /* MAX_LISTENERS of them, once there is a broker */
@@ -82,7 +84,12 @@ void broker_end(struct egress *egress);
 
 /* resolver.c */
 void resolver_open(struct egress *egress);
+void resolver_drain(struct egress *egress);
 void resolver_close(struct egress *egress);
+
+/* loopback.c */
+void loopback_notice(struct egress *egress, const struct destination *bound, int pid);
+void loopback_settle(struct egress *egress);
 
 /* listeners.c: these set errno. */
 bool listeners_prepare(struct egress *egress);
