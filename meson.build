@@ -59,4 +59,6 @@ if z3.found()
   executable('hutch-compare', sources, dependencies: [core, z3], install: true, install_dir: 'libexec/hutch')
 endif
 
+install_data('packaging/apparmor/hutch', install_dir: get_option('datadir') / 'hutch/apparmor')
+
 subdir('tests')

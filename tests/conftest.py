@@ -1,6 +1,6 @@
 """A test that takes `hutch` or `decoy` runs twice, as root and unprivileged, each time in a fresh
-decoy host. One marked `one_user` runs once. One marked `delegated` also runs as an unprivileged user
-who may make cgroups. One marked `vm` also runs in `make test-vm`, there as all three."""
+decoy host. The markers in pyproject.toml change that. In the guest of `make test-vm` it also runs
+as a user who may make cgroups."""
 
 import os
 
@@ -21,6 +21,8 @@ def pytest_generate_tests(metafunc):
     users = ["root", "unprivileged"] if IS_ROOT else ["unprivileged"]
     if IS_ROOT and (IN_VM or metafunc.definition.get_closest_marker("delegated")):
         users.append("delegated")
+    if metafunc.definition.get_closest_marker("unprivileged"):
+        users = ["unprivileged"]
     once = metafunc.definition.get_closest_marker("one_user")
     metafunc.parametrize("user", users[:1] if once else users)
 

@@ -14,6 +14,7 @@
 #include "cli/invocation.h"
 #include "cli/nursery.h"
 #include "episode/episode.h"
+#include "episode/limits.h"
 
 /* Results wait for the earlier ones. Past either bound, no more tasks are started. */
 enum { MOST_JOBS = 512, MOST_WAITING = 4096, MOST_WAITING_BYTES = 64 << 20 };
@@ -236,6 +237,7 @@ int command_batch(int argc, char **argv)
                           .shows_progress = isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO)};
     if (!prepare(arena, argc, argv, &batch, &batch.error))
         return report_failure(&batch.error);
+    limits_prepare();
     loop_watch(&batch.loop, catch_stop_signals(arena), POLLIN, on_stop_signal, &batch);
     if (!nursery_start(&batch.nursery, supervise, &batch, &batch.error))
         return report_failure(&batch.error);

@@ -16,6 +16,7 @@ static const struct command {
     {"batch", "run a task a line, and print a result a line", command_batch},
     {"policy", "decide requests by a policy, or compare two policies", command_policy},
     {"ledger", "show or verify the record of what was granted", command_ledger},
+    {"doctor", "say what this host can enforce, and the cure for what it cannot", command_doctor},
 };
 
 static void print_usage(FILE *to)

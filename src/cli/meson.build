@@ -1,6 +1,9 @@
 sources = files(
   'batch.c',
   'cli.c',
+  'doctor.c',
+  'doctor/kernel.c',
+  'doctor/trials.c',
   'invocation.c',
   'ledger.c',
   'main.c',

@@ -3,10 +3,12 @@
 #include "probe.h"
 
 #include <linux/keyctl.h>
+#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -86,6 +88,16 @@ int with_key(char **words)
 {
     if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 ||
         syscall(SYS_add_key, "user", KEY_NAME, "made up", 7, KEY_SPEC_SESSION_KEYRING) < 0)
+        return report(-1);
+    return report(execv(words[0], words));
+}
+
+int without_mounts(char **words)
+{
+    struct landlock_ruleset_attr handled = {.handled_access_fs = LANDLOCK_ACCESS_FS_MAKE_BLOCK};
+    long ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
         return report(-1);
     return report(execv(words[0], words));
 }

@@ -17,6 +17,7 @@ static const struct {
 } verbs[] = {
     {"call", try_call, 1, "NAME: a system call, with arguments that do nothing"},
     {"with-key", with_key, 1, "COMMAND...: runs it with a key in a new session keyring"},
+    {"without-mounts", without_mounts, 1, "COMMAND...: runs it under a Landlock ruleset"},
     {"read", try_read, 1, "PATH"},
     {"write", try_write, 1, "PATH: appends a line, and makes the file if need be"},
     {"connect", try_connect, 1, "PORT: on 127.0.0.1"},

@@ -7,7 +7,7 @@ typedef int verb(char **words);
 int report(long result);
 long number(const char *text);
 
-verb try_call, with_key;
+verb try_call, with_key, without_mounts;
 verb try_read, try_write, try_connect, try_connect_unix, read_when_there, plant;
 verb show_descriptors, show_state, walk;
 verb hold_memory;
