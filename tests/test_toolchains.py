@@ -67,6 +67,10 @@ def test_bash_reaches_its_streams_by_name(hutch):
     assert (run.stdout, run.stderr) == ("one\ntwo\n", "three\n")
 
 
+def test_ps_lists_the_cells_processes(hutch):
+    assert "ps aux" in hutch.run(["sh", "-c", "ps aux"]).ok().stdout
+
+
 def test_python_has_pools_managers_and_terminals(hutch):
     script = (
         "import multiprocessing as m, os, zoneinfo\n"
@@ -215,6 +219,15 @@ def test_git_commits_in_a_workspace_that_another_user_owns(hutch, decoy):
         os.chown(path, 4242, 4242)
     run = hutch.run(["sh", "-c", GIT_WORK], workspace=project, tools=["git"])
     assert run.ok().stdout == "second\nfirst\n"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files to another user")
+def test_a_workspace_with_two_owners_is_writable_throughout(hutch, decoy):
+    project = decoy.tree("project", {"cache/state": "old\n"})
+    for path in [project / "cache", project / "cache/state"]:
+        os.chown(path, 4242, 4242)
+    script = "echo new >> cache/state && touch cache/more && cat cache/state"
+    assert hutch.run(["sh", "-c", script], workspace=project).ok().stdout == "old\nnew\n"
 
 
 def test_a_linked_worktree_names_the_path_to_grant(hutch, decoy):

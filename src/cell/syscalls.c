@@ -94,6 +94,9 @@ const struct syscall_rule syscall_rules[] = {
     /* LeakSanitizer starts its tracer that way. */
     {SYSCALLS_TRACE, ALLOW, {MASKED_IS(0, NEW_NAMESPACES, 0)}, CALLS(SYS_clone)},
     {SYSCALLS_NATIVE, ANSWER(EPERM), CALLS(SYS_clone, SYS_unshare, SYS_setns, SYS_mount, SYS_chroot)},
+    /* Programs try these, and expect the answer that any ordinary user gets. */
+    {SYSCALLS_NATIVE, ANSWER(EPERM), CALLS(SYS_clock_settime, SYS_settimeofday, SYS_sethostname,
+        SYS_setdomainname)},
     {SYSCALLS_NATIVE, ALLOW, CALLS(
         SYS_execve, SYS_execveat, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_getpid,
         SYS_getppid, SYS_gettid, SYS_getpgid, SYS_setpgid, SYS_getsid, SYS_setsid, SYS_pidfd_open,

@@ -35,6 +35,7 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
             "touch", "tr", "true", "truncate", "tty", "uname", "uniq", "unlink", "wc", "which",
             "whoami", "xargs", "xz", "yes", "zcat"),
         .includes = NAMES("libraries"),
+        .needs = NAMES(NEED_TERMINAL, NEED_MACHINE),
     },
     {
         .name = "python",
