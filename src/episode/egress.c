@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sodium.h>
 
+#include "base/path.h"
 #include "control/network.h"
 #include "schema/call.h"
 
@@ -32,18 +33,36 @@ static bool take_grants(struct egress *egress, struct error *error)
                               &egress->destinations, error);
 }
 
-bool egress_open(struct arena *arena, const struct plan *plan, const struct egress_owner *owner,
-                 struct egress **opened, struct error *error)
+static bool start_broker(struct egress *egress, struct error *error)
 {
-    struct egress *egress = *opened = arena_new(arena, struct egress);
-    *egress = (struct egress){arena, plan, *owner, .broker = -1, .resolver = -1};
-    if (!take_grants(egress, error))
-        return false;
-    if (!egress->destinations.count && !egress->handles.count && !egress->host_tools.count)
-        return true;
+    struct arena *arena = egress->arena;
+    const struct host_paths *host = &egress->plan->host;
     egress->listeners = arena_alloc(arena, MAX_LISTENERS * sizeof *egress->listeners);
     egress->connections = arena_alloc(arena, MAX_CONNECTIONS * sizeof *egress->connections);
-    return broker_launch(egress, error);
+    SCOPED_BUFFER certificates = {0};
+    if (!broker_launch(egress, &certificates, error))
+        return false;
+    if (egress->destinations.count && !paths_covering(&host->read, CELL_CERTIFICATES) &&
+        !paths_covering(&host->write, CELL_CERTIFICATES))
+        blueprint_add(arena, &egress->guard->running->blueprint, PLACE_TEXT, CELL_CERTIFICATES,
+                      buffer_finish(arena, &certificates).data);
+    return true;
+}
+
+static int on_attempt(void *egress, const struct attempt *attempt);
+
+bool egress_open(struct guard *guard, struct egress **opened, struct error *error)
+{
+    struct running *running = guard->running;
+    struct egress *egress = *opened = arena_new(running->arena, struct egress);
+    *egress = (struct egress){running->arena, running->plan, running->loop,
+                              guard,          .broker = -1,  .resolver = -1};
+    running->notices.on_attempt = on_attempt;
+    running->notices.context = egress;
+    if (!take_grants(egress, error))
+        return false;
+    bool needed = egress->destinations.count || egress->handles.count || egress->host_tools.count;
+    return !needed || start_broker(egress, error);
 }
 
 static struct handle *live_handle(const struct egress *egress, const char *secret)
@@ -54,24 +73,39 @@ static struct handle *live_handle(const struct egress *egress, const char *secre
     return NULL;
 }
 
-bool egress_variables(struct arena *arena, const struct egress *egress, const struct variables *env,
-                      struct variables *given, struct error *error)
+static void point_at_certificates(struct arena *arena, struct strings *environment)
 {
-    static const char *const naming_roots[] = {
-        "SSL_CERT_FILE",  "CURL_CA_BUNDLE",      "REQUESTS_CA_BUNDLE", "PIP_CERT",
-        "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",
+    static const char *const names[] = {
+        "SSL_CERT_FILE=",  "CURL_CA_BUNDLE=",      "REQUESTS_CA_BUNDLE=", "PIP_CERT=",
+        "GIT_SSL_CAINFO=", "NODE_EXTRA_CA_CERTS=", "CARGO_HTTP_CAINFO=",
     };
-    array_each (name, naming_roots)
-        if (egress->certificates.size)
-            list_push(arena, given, {*name, CELL_CERTIFICATES});
-    list_each (variable, env) {
-        const char *secret = text_after(variable->value, SECRET_PREFIX);
+    array_each (name, names) {
+        bool is_set = false;
+        list_each (line, environment)
+            is_set |= text_after(*line, *name) != NULL;
+        if (!is_set)
+            list_push(arena, environment, text_format(arena, "%s" CELL_CERTIFICATES, *name));
+    }
+}
+
+bool egress_fill_environment(struct arena *arena, const struct egress *egress,
+                             struct strings *environment, struct error *error)
+{
+    struct strings filled = {0};
+    list_each (line, environment) {
+        int name_length = (int)strcspn(*line, "=");
+        const char *secret = text_after(*line + name_length, "=" SECRET_PREFIX);
         const struct handle *handle = secret ? live_handle(egress, secret) : NULL;
         if (secret && !handle)
-            return fail(error, ERROR_REFUSED, "env: this episode has no live secret \"%.100s\"",
+            return fail(error, ERROR_REFUSED,
+                        "env: the secret \"%.100s\" is revoked, or was not granted to this episode",
                         secret);
-        list_push(arena, given, {variable->name, handle ? handle->text : variable->value});
+        list_push(arena, &filled,
+                  handle ? text_format(arena, "%.*s=%s", name_length, *line, handle->text) : *line);
     }
+    if (egress->destinations.count)
+        point_at_certificates(arena, &filled);
+    *environment = filled;
     return true;
 }
 
@@ -81,13 +115,15 @@ bool egress_revoke(struct egress *egress, const char *secret)
     if (!handle)
         return false;
     handle->revoked = true;
-    egress->owner.revoked(egress->owner.context, handle->secret->name);
+    if (egress->guard->ledger) /* without one, nothing has run */
+        ledger_note(egress->guard->ledger, "revoked_handle",
+                    json_pack("{ss+}", "secret", SECRET_PREFIX, secret));
     return true;
 }
 
-struct bytes egress_certificates(const struct egress *egress)
+int egress_socket(const struct egress *egress, int domain, int type)
 {
-    return egress->certificates;
+    return cell_socket(&egress->guard->running->cell, domain, type | SOCK_NONBLOCK, 0);
 }
 
 bool egress_attach(struct egress *egress, struct error *error)
@@ -133,20 +169,19 @@ const char *egress_sink(struct arena *arena, const struct destination *target)
 
 bool egress_deny(struct egress *egress, const char *sink, const char *reason, struct error *error)
 {
-    egress->owner.deny(egress->owner.context, sink, reason);
+    guard_deny(egress->guard, sink, reason);
     return fail(error, ERROR_REFUSED, "%s is refused (%s)", sink, reason);
 }
 
 bool egress_check_label(struct egress *egress, const char *sink, struct error *error)
 {
-    return label_allows(reads_label(egress->owner.reads), sink) ||
+    return label_allows(reads_label(egress->guard->reads), sink) ||
            egress_deny(egress, sink, "label", error);
 }
 
 bool egress_may_connect(struct egress *egress, const struct destination *target, bool preview)
 {
     SCOPED_ARENA(scratch);
-    const struct egress_owner *owner = &egress->owner;
     const char *sink = egress_sink(scratch, target);
     struct error error;
     if (target->port == ANY_PORT || !destinations_cover(&egress->destinations, target))
@@ -154,8 +189,9 @@ bool egress_may_connect(struct egress *egress, const struct destination *target,
     json_t *arguments =
         arena_keep_json(scratch, json_pack("{ss si}", "host", destination_host(scratch, target),
                                            "port", target->port));
-    bool allowed = (preview && policies_decide(owner->policies, "connect", arguments).allowed) ||
-                   owner->allows(owner->context, "connect", arguments);
+    bool allowed =
+        (preview && policies_decide(&egress->plan->policies, "connect", arguments).allowed) ||
+        guard_allows(egress->guard, "connect", arguments);
     return (allowed || egress_deny(egress, sink, "policy", &error)) &&
            egress_check_label(egress, sink, &error);
 }
@@ -197,7 +233,9 @@ static int notice_datagram(struct egress *egress, const struct destination *boun
     return ENETUNREACH;
 }
 
-int egress_notice(void *egress, const struct attempt *attempt)
+/* The candidate can still change the address, so this only records, refuses, or makes a listener
+ * whose connections are judged when they are accepted. */
+static int on_attempt(void *egress, const struct attempt *attempt)
 {
     struct destination bound;
     if (!socket_address_read(&attempt->address, sizeof attempt->address, &bound))
@@ -226,10 +264,10 @@ static void let_connections_end(struct egress *egress)
             connection_close(&egress->connections[i]);
     egress->host_tools.count = 0; /* nobody is left to hear a result */
     bool late = false;
-    loop_at(egress->owner.loop, monotonic_us() + PARTING_US, set_flag, &late);
+    loop_at(egress->loop, monotonic_us() + PARTING_US, set_flag, &late);
     for (listeners_drain(egress); egress->connection_count && !late; listeners_drain(egress))
-        loop_turn(egress->owner.loop);
-    loop_remove(egress->owner.loop, set_flag, &late);
+        loop_turn(egress->loop);
+    loop_remove(egress->loop, set_flag, &late);
 }
 
 void egress_close(struct egress *egress)

@@ -2,25 +2,12 @@
 
 #include "base/path.h"
 #include "control/bounds.h"
+#include "control/network.h"
 #include "control/requests.h"
 #include "episode/release.h"
 #include "host/grants.h"
 #include "host/labelled.h"
 #include "host/tools.h"
-
-static bool check_supported(const struct task *task, const struct config *config,
-                            struct error *error)
-{
-    const char *field = task->network.count        ? "network"
-                        : task->secrets.count      ? "secrets"
-                        : config->secrets.count    ? "secrets"
-                        : config->host_tools.count ? "host_tools"
-                                                   : NULL;
-    list_each (variable, &task->env)
-        field = text_after(variable->value, "secret:") ? "secrets" : field;
-    return !field ||
-           fail(error, ERROR_UNAVAILABLE, "%s: this build of hutch cannot enforce it", field);
-}
 
 /* The grants are checked before tools are looked for as well, so that none is looked into. */
 bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
@@ -28,14 +15,14 @@ bool plan_make(struct arena *arena, const struct task *task, const struct config
 {
     *plan = (struct plan){.task = task, .config = config};
     struct resolved *resolved = &plan->resolved;
-    if (!check_supported(task, config, error) ||
-        !grants_resolve(arena, task, config, resolved, error) ||
+    if (!grants_resolve(arena, task, config, resolved, error) ||
         !check_protected(resolved, error) || !tools_resolve(arena, task, config, resolved, error) ||
         !check_protected(resolved, error) ||
         !check_ceiling(task, resolved, &config->ceiling, error))
         return false;
     plan_derive(arena, plan);
-    return check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error);
+    return secrets_granted(arena, plan, &(struct secrets){0}, error) &&
+           check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error);
 }
 
 static bool record_the_grant(struct episode *episode, struct error *error)
@@ -87,11 +74,13 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     if (has_patch(plan->task))
         running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
     bool needs_git = has_patch(plan->task) || strings_contain(&plan->task->release, "diff");
-    if ((needs_git && !git_find(&episode->git, running, episode->id, error)) ||
+    if (!egress_open(&episode->guard, &episode->egress, error) ||
+        (needs_git && !git_find(&episode->git, running, episode->id, error)) ||
         !running_start(running, episode->id, error) || !record_the_grant(episode, error))
         return false;
     limits_sweep(running->limits);
-    return running_await(running, error) && lay_the_candidate(episode, error);
+    return running_await(running, error) && egress_attach(episode->egress, error) &&
+           lay_the_candidate(episode, error);
 }
 
 static struct counters count(struct episode *episode, const struct execution *execution)
@@ -113,14 +102,29 @@ static struct counters count(struct episode *episode, const struct execution *ex
     };
 }
 
+/* Handles die before the last evidence is made. What the candidate sent as it exited is judged only
+ * now, and may yet be a request that ends the episode. */
+static void settle_egress(struct episode *episode, struct execution *execution)
+{
+    egress_settle(episode->egress);
+    if (episode->running.ended)
+        egress_close(episode->egress);
+    if (episode->running.verdict == OUTCOME_POLICY) {
+        execution->outcome = OUTCOME_POLICY;
+        execution->exit_code = EXIT_CODE_ENDED;
+    }
+}
+
 bool episode_run(struct arena *arena, struct episode *episode, struct execution *execution,
                  const struct strings *release, struct result *result, struct error *error)
 {
     struct releasing releasing = {arena, episode, release, execution, result};
     *result = (struct result){0};
     release_open_streams(&releasing);
-    if (!running_execute(arena, &episode->running, execution, error))
+    if (!egress_fill_environment(arena, episode->egress, &execution->environment, error) ||
+        !running_execute(arena, &episode->running, execution, error))
         return false;
+    settle_egress(episode, execution);
     result->evidence.exit_code = execution->exit_code;
     result->evidence.counters = count(episode, execution);
     if (!release_all(&releasing, error))
@@ -133,6 +137,8 @@ bool episode_run(struct arena *arena, struct episode *episode, struct execution 
 
 bool episode_close(struct episode *episode, struct error *error)
 {
+    cell_stop(&episode->running.cell);
+    egress_close(episode->egress);
     guard_stop(&episode->guard);
     return running_destroy(&episode->running, error) &&
            (!episode->ledger || ledger_close(episode->ledger, error));

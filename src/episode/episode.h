@@ -1,8 +1,8 @@
 /* An episode: the life of one cell, with all that the ledger says about it. */
 #pragma once
 
+#include "episode/egress.h"
 #include "episode/git.h"
-#include "episode/guard.h"
 #include "schema/result.h"
 
 /* What the caller wants to hear of while the episode runs. */
@@ -22,6 +22,7 @@ struct episode {
     struct ledger *ledger;
     struct running running;
     struct guard guard;
+    struct egress *egress;
     struct git git;
     struct draw drawn; /* by the commands so far */
 };

@@ -58,8 +58,7 @@ static bool check_handles(struct question *question, bool safe, struct error *er
 static bool check_policy(struct question *question, const char *tool, json_t *arguments,
                          struct error *error)
 {
-    const struct egress_owner *owner = &question->egress->owner;
-    return (json_is_object(arguments) && owner->allows(owner->context, tool, arguments)) ||
+    return (json_is_object(arguments) && guard_allows(question->egress->guard, tool, arguments)) ||
            deny(question, "policy", error);
 }
 
@@ -94,7 +93,7 @@ static bool answer_request(struct question *question, struct error *error)
     struct arena *arena = question->arena;
     const char *path = request_path(arena, message_text(question->asked, "target"));
     bool is_path = *message_text(question->asked, "target") == '/';
-    if (!is_path || (!path && policies_judge_paths(question->egress->owner.policies))) {
+    if (!is_path || (!path && policies_judge_paths(&question->egress->plan->policies))) {
         deny(question, "policy", error);
         return fail_within(error, "servers differ on what this path means");
     }
@@ -120,7 +119,7 @@ static bool answer_call(struct question *question, struct error *error)
     question->fd_count = COUNT_OF(question->fds);
     json_object_set_new(question->answer, "max_output", json_integer(tool->max_output));
     /* Now, and not when it ends: even a call that fails tells the candidate something. */
-    reads_join(question->egress->owner.reads, &tool->label);
+    reads_join(question->egress->guard->reads, &tool->label);
     return true;
 }
 
@@ -175,7 +174,8 @@ static const char *job_for(const struct egress *egress, const struct destination
     if (egress_is_call(target))
         return "tool";
     bool has_secret = handles_for(scratch, egress, egress_sink(scratch, target)).count;
-    return has_secret || policies_inspect(egress->owner.policies, destination_host(scratch, target))
+    return has_secret ||
+                   policies_inspect(&egress->plan->policies, destination_host(scratch, target))
                ? "http"
                : "relay";
 }
@@ -211,7 +211,7 @@ bool connection_open(struct egress *egress, const struct destination *bound, int
     while (connection->egress)
         connection++;
     *connection = (struct connection){egress, channel, target};
-    loop_watch(egress->owner.loop, channel, POLLIN, on_question, connection);
+    loop_watch(egress->loop, channel, POLLIN, on_question, connection);
     if (++egress->connection_count == MAX_CONNECTIONS)
         listeners_watch(egress, false);
     return true;
@@ -223,7 +223,7 @@ void connection_close(struct connection *connection)
     if (!egress)
         return;
     tool_stop(connection);
-    loop_remove(egress->owner.loop, on_question, connection);
+    loop_remove(egress->loop, on_question, connection);
     fd_close(&connection->channel);
     connection->egress = NULL;
     if (egress->connection_count-- == MAX_CONNECTIONS)

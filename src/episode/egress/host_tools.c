@@ -77,8 +77,8 @@ static void on_deadline(void *context);
 static int end_run(struct connection *connection)
 {
     struct tool_run *run = &connection->run;
-    loop_remove(connection->egress->owner.loop, on_exit_of_tool, connection);
-    loop_remove(connection->egress->owner.loop, on_deadline, connection);
+    loop_remove(connection->egress->loop, on_exit_of_tool, connection);
+    loop_remove(connection->egress->loop, on_deadline, connection);
     kill(run->pid, SIGKILL);
     kill(-run->pid, SIGKILL);
     int status = 0;
@@ -125,9 +125,8 @@ static bool watch_run(struct connection *connection, struct tool_run run)
         end_run(connection);
         return false;
     }
-    loop_watch(egress->owner.loop, run.pidfd, POLLIN, on_exit_of_tool, connection);
-    loop_at(egress->owner.loop, monotonic_us() + run.tool->wall_time * 1000000, on_deadline,
-            connection);
+    loop_watch(egress->loop, run.pidfd, POLLIN, on_exit_of_tool, connection);
+    loop_at(egress->loop, monotonic_us() + run.tool->wall_time * 1000000, on_deadline, connection);
     return true;
 }
 

@@ -111,7 +111,7 @@ static json_t *describe_setup(const struct egress *egress)
                               json_pack("{ss ss ss* ss*}", "name", handle->secret->name, "handle",
                                         handle->text, "env", handle->secret->variable, "file",
                                         handle->secret->file));
-    bool may_inspect = egress->handles.count || policies_name(egress->owner.policies, "http");
+    bool may_inspect = egress->handles.count || policies_name(&egress->plan->policies, "http");
     return json_pack("{so sb sI}", "secrets", secrets, "authority",
                      may_inspect && egress->destinations.count, "max_bytes",
                      (json_int_t)egress->plan->config->max_network_bytes);
@@ -144,19 +144,13 @@ static bool await_ready(const struct egress *egress, struct buffer *roots, struc
     return !failure || fail(error, kind, "%s", message_text(failure, "message"));
 }
 
-bool broker_launch(struct egress *egress, struct error *error)
+bool broker_launch(struct egress *egress, struct buffer *certificates, struct error *error)
 {
-    SCOPED_BUFFER roots = {0};
-    if (!start_process(egress, error) ||
-        (egress->destinations.count && !gather_roots(egress->plan->config, &roots, error)))
-        return false;
-    if (!send_setup(egress, &roots))
-        return fail_errno(error, "cannot set up the broker");
-    if (!await_ready(egress, &roots, error))
-        return false;
-    if (egress->destinations.count)
-        egress->certificates = buffer_finish(egress->arena, &roots);
-    return true;
+    return start_process(egress, error) &&
+           (!egress->destinations.count ||
+            gather_roots(egress->plan->config, certificates, error)) &&
+           (send_setup(egress, certificates) || fail_errno(error, "cannot set up the broker")) &&
+           await_ready(egress, certificates, error);
 }
 
 void broker_end(struct egress *egress)

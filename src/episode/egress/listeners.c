@@ -13,11 +13,6 @@
 
 enum { LOOPBACK_INDEX = 1 };
 
-static int make_socket(const struct egress *egress, int domain)
-{
-    return egress->owner.make_socket(egress->owner.context, domain, SOCK_STREAM | SOCK_NONBLOCK);
-}
-
 /* On the loopback device, every address under the mask becomes local. */
 static bool add_ipv4(int socket, size_t number, struct address address, uint32_t mask)
 {
@@ -83,7 +78,7 @@ static void on_client(void *listener)
 
 static void watch(struct listener *listener, bool on)
 {
-    struct loop *loop = listener->egress->owner.loop;
+    struct loop *loop = listener->egress->loop;
     if (on)
         loop_watch(loop, listener->fd, POLLIN, on_client, listener);
     else
@@ -110,7 +105,7 @@ bool listener_open(struct egress *egress, const struct destination *bound)
         if (egress->listeners[i].egress && destination_covers(&egress->listeners[i].bound, bound))
             return true;
     union socket_address at = socket_address_of(bound->address, bound->port);
-    SCOPED_FD fd = make_socket(egress, at.any.sa_family);
+    SCOPED_FD fd = egress_socket(egress, at.any.sa_family, SOCK_STREAM);
     if (fd < 0 || !make_local(egress, fd, bound->address) ||
         !turn_on(fd, SOL_SOCKET, SO_REUSEADDR) || !turn_on(fd, IPPROTO_IP, IP_FREEBIND) ||
         bind(fd, &at.any, sizeof at) < 0 || listen(fd, SOMAXCONN) < 0)
@@ -135,7 +130,7 @@ static bool reserve(struct egress *egress, const struct destination *grant)
 
 bool listeners_prepare(struct egress *egress)
 {
-    SCOPED_FD socket = make_socket(egress, AF_INET);
+    SCOPED_FD socket = egress_socket(egress, AF_INET, SOCK_STREAM);
     if (socket < 0 || !add_ipv4(socket, 0, address_from_ipv4(OWN_RANGE + 1), OWN_RANGE_MASK))
         return false;
     list_each (grant, &egress->destinations)

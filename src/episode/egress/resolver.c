@@ -103,15 +103,14 @@ static bool answer_one(struct egress *egress)
     struct query query = {0};
     struct sockaddr_in from;
     socklen_t from_size = sizeof from;
-    ssize_t size = recvfrom(egress->resolver, query.packet, sizeof query.packet, MSG_DONTWAIT,
+    ssize_t size = recvfrom(egress->resolver, query.packet, sizeof query.packet, 0,
                             (struct sockaddr *)&from, &from_size);
     if (size < 0 || !read_question(&query, (size_t)size))
         return size >= 0;
     uint32_t stand_in = 0;
     enum result result = look_up(egress, query.name, &stand_in);
     write_reply(&query, result, stand_in);
-    sendto(egress->resolver, query.packet, query.size, MSG_DONTWAIT, (struct sockaddr *)&from,
-           from_size);
+    sendto(egress->resolver, query.packet, query.size, 0, (struct sockaddr *)&from, from_size);
     return true;
 }
 
@@ -126,11 +125,11 @@ void resolver_open(struct egress *egress)
     if (egress->resolver >= 0)
         return;
     union socket_address at = socket_address_of(address_from_ipv4(RESOLVER_ADDRESS), RESOLVER_PORT);
-    SCOPED_FD resolver = egress->owner.make_socket(egress->owner.context, AF_INET, SOCK_DGRAM);
+    SCOPED_FD resolver = egress_socket(egress, AF_INET, SOCK_DGRAM);
     if (resolver < 0 || bind(resolver, &at.any, sizeof at) < 0)
         return;
     egress->resolver = fd_take(&resolver);
-    loop_watch(egress->owner.loop, egress->resolver, POLLIN, on_query, egress);
+    loop_watch(egress->loop, egress->resolver, POLLIN, on_query, egress);
 }
 
 /* What was asked without waiting for a reply is recorded too. */
@@ -142,6 +141,6 @@ void resolver_drain(struct egress *egress)
 
 void resolver_close(struct egress *egress)
 {
-    loop_remove(egress->owner.loop, on_query, egress);
+    loop_remove(egress->loop, on_query, egress);
     fd_close(&egress->resolver);
 }

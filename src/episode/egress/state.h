@@ -49,11 +49,11 @@ struct connection {
 struct egress {
     struct arena *arena;
     const struct plan *plan;
-    struct egress_owner owner;
+    struct loop *loop;
+    struct guard *guard;
     struct destinations destinations;
     struct host_tools host_tools;
     struct LIST(struct handle) handles;
-    struct bytes certificates;
 
     int broker, broker_pid; /* its standard input, or -1 while there is none */
     int resolver;
@@ -70,6 +70,8 @@ struct egress {
 /* egress.c */
 /* What a connection to `bound` in the cell stands for. */
 struct destination egress_target(const struct egress *egress, const struct destination *bound);
+/* In the cell's network namespace, and not blocking. */
+int egress_socket(const struct egress *egress, int domain, int type);
 bool egress_is_call(const struct destination *bound);
 const char *egress_sink(struct arena *arena, const struct destination *target);
 /* Records the denial, and fails. */
@@ -79,7 +81,8 @@ bool egress_check_label(struct egress *egress, const char *sink, struct error *e
 bool egress_may_connect(struct egress *egress, const struct destination *target, bool preview);
 
 /* launch.c */
-bool broker_launch(struct egress *egress, struct error *error);
+/* `certificates` are those that the cell should trust, as PEM. */
+bool broker_launch(struct egress *egress, struct buffer *certificates, struct error *error);
 void broker_end(struct egress *egress);
 
 /* resolver.c */
