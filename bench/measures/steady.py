@@ -7,9 +7,14 @@ from ..harness import HUTCH, Bench, Row, Times
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    command = [str(HUTCH), "run", "--", "/bin/true"]
+    """A bare run goes before each, to tell a backlog from a machine that got busy."""
+
+    def pair(_: int) -> tuple[float, float]:
+        return bench.time(["/bin/true"]), bench.time([HUTCH, "run", "--", "/bin/true"])
+
     for name, at_once in [("in a row", 1), ("four at a time", 4)]:
         with ThreadPoolExecutor(at_once) as pool:
-            seconds = list(pool.map(bench.time, [command] * 1000))
-        yield Times(name, seconds).row()
-        yield Times("last", seconds[-200:]).against(Times("first", seconds[:200]), at_most=1.5)
+            bare, hutch = map(list, zip(*pool.map(pair, range(1000)), strict=True))
+        yield Times(name, hutch).row()
+        yield Times("last", hutch[-200:]).against(Times("first", hutch[:200]), at_most=1.5)
+        yield Times("bare, last", bare[-200:]).against(Times("first", bare[:200]))
