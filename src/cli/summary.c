@@ -58,6 +58,8 @@ static void print_flows(struct arena *arena, const struct evidence *evidence)
     list_each (entry, &evidence->flows) {
         const char *sink = text_copy(arena, *entry, strcspn(*entry, " "));
         const char *destination = text_after(sink, "net:"), *tool = text_after(sink, "tool:");
+        if (destination && text_ends_with(destination, ":*")) /* a lookup */
+            destination = text_format(arena, "%.*sPORT", (int)strlen(destination) - 1, destination);
         if (!strstr(*entry, " reason=not-granted") || (!destination && !tool))
             report_warning("refused %s", *entry);
         else
