@@ -30,7 +30,7 @@ pcre2 = dependency('libpcre2-8', static: true)
 
 # Each folder lists its own sources, and may use only the folders above it.
 layers = []
-foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode']
+foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode', 'serve']
   subdir('src' / layer)
   layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 endforeach

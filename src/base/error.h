@@ -13,6 +13,7 @@ enum error_kind {
 
 struct error {
     enum error_kind kind;
+    int cause;          /* the errno, where a harness could act on it; otherwise 0 */
     char message[1024]; /* may quote a task: pass it through text_printable() on the way out */
 };
 
@@ -25,4 +26,6 @@ const char *error_kind_name(enum error_kind kind);
 /* Each is false, so that `return fail(...)` ends a function. Formats may use %m. */
 #define fail(error, kind, ...) (error_set(error, kind, __VA_ARGS__), false)
 #define fail_errno(error, format, ...) fail(error, ERROR_INTERNAL, format ": %m", ##__VA_ARGS__)
+#define fail_because(error, number, ...)                                                           \
+    (error_set(error, ERROR_INVALID, __VA_ARGS__), (error)->cause = (number), false)
 #define fail_within(error, ...) (error_prefix(error, __VA_ARGS__), false)

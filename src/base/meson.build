@@ -6,6 +6,7 @@ sources = files(
   'hash.c',
   'lines.c',
   'loop.c',
+  'outlet.c',
   'path.c',
   'text.c',
 )

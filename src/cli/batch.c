@@ -1,9 +1,7 @@
 /* hutch batch. The dispatcher only splits lines and puts results in order; each task is read, run
  * and answered by a supervisor of its own. */
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,12 +10,12 @@
 #include "base/lines.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
-#include "cli/nursery.h"
 #include "episode/episode.h"
 #include "episode/limits.h"
+#include "serve/nursery.h"
 
 /* Results wait for the earlier ones. Past either bound, no more tasks are started. */
-enum { MOST_JOBS = 512, MOST_WAITING = 4096, MOST_WAITING_BYTES = 64 << 20 };
+enum { MOST_WAITING = 4096, MOST_WAITING_BYTES = 64 << 20 };
 
 static const struct option_row options[] = {
     {"jobs", "N", "tasks at a time (default: one for each core)", 'j'},
@@ -199,18 +197,6 @@ static void dispatch(struct batch *batch)
     }
 }
 
-static bool read_jobs(const char *text, size_t *jobs, struct error *error)
-{
-    cpu_set_t cores;
-    char *end = NULL;
-    long count = text                                              ? strtol(text, &end, 10)
-                 : sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                                   : 1;
-    *jobs = (size_t)count;
-    return !text || (!*end && count >= 1 && count <= MOST_JOBS) ||
-           fail(error, ERROR_INVALID, "--jobs: must be a whole number from 1 to %d", MOST_JOBS);
-}
-
 static bool prepare(struct arena *arena, int argc, char **argv, struct batch *batch,
                     struct error *error)
 {
@@ -225,7 +211,7 @@ static bool prepare(struct arena *arena, int argc, char **argv, struct batch *ba
     if (!text_equal(path, "-") &&
         (batch->input.fd = arena_keep_fd(arena, open(path, O_RDONLY | O_CLOEXEC))) < 0)
         return fail(error, ERROR_INVALID, "cannot read \"%s\": %m", path);
-    return read_jobs(option_value(&line, "jobs"), &batch->most_running, error) &&
+    return option_jobs(&line, 1, &batch->most_running, error) &&
            folder_of_input(arena, path, &batch->folder, error) &&
            config_from_options(arena, &line, &batch->config, error);
 }

@@ -7,6 +7,8 @@
 enum { EXIT_HUTCH_FAILED = 125 };
 
 int command_run(int argc, char **argv);
+int command_execute(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_plan(int argc, char **argv);
 int command_batch(int argc, char **argv);
 int command_policy(int argc, char **argv);

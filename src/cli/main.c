@@ -14,6 +14,8 @@ static const struct command {
     {"run", "run one candidate in a cell, and print its evidence", command_run},
     {"plan", "show what a task would be granted, and run nothing", command_plan},
     {"batch", "run a task a line, and print a result a line", command_batch},
+    {"serve", "serve runs, episodes and decisions as JSON lines", command_serve},
+    {"execute", "as run, unless SANDBOX=uncontained switches the cell off", command_execute},
     {"policy", "decide requests by a policy, or compare two policies", command_policy},
     {"ledger", "show or verify the record of what was granted", command_ledger},
     {"doctor", "say what this host can enforce, and the cure for what it cannot", command_doctor},

@@ -7,12 +7,12 @@ sources = files(
   'invocation.c',
   'ledger.c',
   'main.c',
-  'nursery.c',
   'options.c',
   'out.c',
   'plan.c',
   'policy.c',
   'run.c',
+  'serve.c',
   'show.c',
   'summary.c',
 )

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -80,4 +81,22 @@ const char *option_value(const struct command_line *line, const char *name)
         if (text_equal(given->option->name, name))
             value = given->value ? given->value : "";
     return value;
+}
+
+bool option_jobs(const struct command_line *line, size_t per_core, size_t *jobs,
+                 struct error *error)
+{
+    enum { MOST_JOBS = 512 };
+    const char *text = option_value(line, "jobs");
+    if (!text) {
+        cpu_set_t cores;
+        *jobs = per_core *
+                (size_t)(sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1);
+        return true;
+    }
+    char *end;
+    long count = strtol(text, &end, 10);
+    *jobs = (size_t)count;
+    return (!*end && count >= 1 && count <= MOST_JOBS) ||
+           fail(error, ERROR_INVALID, "--jobs: must be a whole number from 1 to %d", MOST_JOBS);
 }

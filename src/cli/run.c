@@ -1,5 +1,6 @@
-/* hutch run */
+/* hutch run, hutch execute */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -8,9 +9,10 @@
 #include "cli/out.h"
 #include "cli/show.h"
 #include "cli/summary.h"
-#include "episode/episode.h"
+#include "episode/uncontained.h"
 
 struct run {
+    task_runner *runner;
     struct invocation invocation;
     struct plan plan;
     struct loop loop;
@@ -52,8 +54,7 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
     loop_watch(&run->loop, stop, POLLIN, on_stop_signal, run);
     struct observer observer = {
         .show = run->show ? show_bytes : NULL, .context = run->show, .notify = report_warning};
-    bool ran =
-        episode_run_task(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
+    bool ran = run->runner(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
     if (run->show)
         show_finish(run->show, stop);
     return ran;
@@ -67,13 +68,14 @@ static bool hand_over(const struct run *run, struct error *error)
            (run->show || print_json(STDOUT_FILENO, evidence_to_json(evidence), error));
 }
 
-int command_run(int argc, char **argv)
+static int run_under_switch(const char *sandbox, int argc, char **argv)
 {
     SCOPED_ARENA(arena);
     struct run run = {.loop = {arena}};
     struct invocation *invocation = &run.invocation;
     struct error error;
     if (!invocation_read(arena, argc, argv, invocation, &error) ||
+        !runner_for_switch(sandbox, &run.runner, &error) ||
         !plan_make(arena, &invocation->task, &invocation->config, &run.plan, &error) ||
         !open_destinations(arena, &run, &error) || !run_episode(arena, &run, &error) ||
         !hand_over(&run, &error))
@@ -84,4 +86,14 @@ int command_run(int argc, char **argv)
         list_each (sink, &run.result.withheld)
             report_warning("%s was withheld", *sink);
     return run.result.evidence.exit_code;
+}
+
+int command_run(int argc, char **argv)
+{
+    return run_under_switch(NULL, argc, argv);
+}
+
+int command_execute(int argc, char **argv)
+{
+    return run_under_switch(getenv("SANDBOX"), argc, argv);
 }

@@ -9,5 +9,5 @@ struct show;
 
 struct show *show_new(struct loop *loop);
 void show_bytes(void *show, enum stream stream, struct bytes bytes);
-/* Writes what is left. Once `stop` is ready, it no longer waits for a reader. */
+/* Writes what is left. Once `stop` is ready, it waits only briefly for a reader. */
 void show_finish(struct show *show, int stop);

@@ -87,15 +87,17 @@ static bool covers_path(const struct strings *folders, const char *path)
 }
 
 /* A pattern is within one that is the same, or that takes all of a folder which it starts with. */
-static bool covers_release(const struct strings *sinks, const char *sink)
+bool releases_cover(const struct strings *sinks, const char *sink)
 {
     list_each (most, sinks) {
         size_t length = strlen(*most);
-        bool takes_all = text_ends_with(*most, "/**") || text_equal(*most, "file:**");
+        bool takes_all = text_ends_with(*most, "/**") ||
+                         (text_equal(*most, "file:**") && !text_after(sink, "file:/"));
         if (text_equal(*most, sink) || (takes_all && strncmp(*most, sink, length - 2) == 0))
             return true;
         const char *pattern = text_after(*most, "file:"), *name = text_after(sink, "file:");
-        if (pattern && name && !strpbrk(name, "*?[\\") && path_matches(pattern, name))
+        if (pattern && name && (*pattern == '/') == (*name == '/') && !strpbrk(name, "*?[\\") &&
+            path_matches(pattern, name))
             return true;
     }
     return false;
@@ -117,7 +119,7 @@ static bool check_lists(const struct task *task, const struct resolved *resolved
         {"tools", &task->tools, &ceiling->tools, strings_contain},
         {"network", &task->network, &ceiling->network, network_covers},
         {"secrets", &task->secrets, &ceiling->secrets, strings_contain},
-        {"release", &task->release, &ceiling->release, covers_release},
+        {"release", &task->release, &ceiling->release, releases_cover},
     };
     array_each (kind, kinds)
         list_each (item, kind->asked)
@@ -126,12 +128,12 @@ static bool check_lists(const struct task *task, const struct resolved *resolved
     return true;
 }
 
-static bool check_variables(const struct task *task, const struct ceiling *ceiling,
-                            struct error *error)
+bool check_variables(const struct variables *env, const struct ceiling *ceiling,
+                     struct error *error)
 {
-    list_each (variable, &task->env) {
+    list_each (variable, env) {
         const char *secret = text_after(variable->value, "secret:");
-        if (secret && !strings_contain(&ceiling->secrets, secret))
+        if (secret && ceiling->set && !strings_contain(&ceiling->secrets, secret))
             return beyond("secrets", secret, error);
         if (ceiling->lists_env && !strings_contain(&ceiling->env, variable->name))
             return beyond("env", variable->name, error);
@@ -178,8 +180,8 @@ static bool check_envelope(const struct envelope *asked, const struct envelope *
 bool check_ceiling(const struct task *task, const struct resolved *resolved,
                    const struct ceiling *ceiling, struct error *error)
 {
-    return !ceiling->set ||
-           (check_lists(task, resolved, ceiling, error) && check_variables(task, ceiling, error) &&
-            check_own_tool(resolved, ceiling, error) &&
-            check_envelope(&task->envelope, &ceiling->envelope, error));
+    return !ceiling->set || (check_lists(task, resolved, ceiling, error) &&
+                             check_variables(&task->env, ceiling, error) &&
+                             check_own_tool(resolved, ceiling, error) &&
+                             check_envelope(&task->envelope, &ceiling->envelope, error));
 }

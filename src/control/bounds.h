@@ -8,3 +8,7 @@
 bool check_protected(const struct resolved *resolved, struct error *error);
 bool check_ceiling(const struct task *task, const struct resolved *resolved,
                    const struct ceiling *ceiling, struct error *error);
+bool check_variables(const struct variables *env, const struct ceiling *ceiling,
+                     struct error *error);
+/* Whether `sink`, which may hold a pattern, opens nothing that `sinks` do not. */
+bool releases_cover(const struct strings *sinks, const char *sink);

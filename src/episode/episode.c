@@ -40,9 +40,20 @@ static bool record_the_grant(struct episode *episode, struct error *error)
     return ledger_flush(episode->ledger, error);
 }
 
-static bool has_patch(const struct task *task)
+static bool is_patch(struct bytes patch)
 {
-    return task->patch.data && !line_is_blank(task->patch);
+    return patch.data && !line_is_blank(patch);
+}
+
+bool episode_patch(struct episode *episode, struct bytes patch, struct error *error)
+{
+    if (!is_patch(patch))
+        return true;
+    bool applied = git_find(&episode->git, &episode->running, episode->id, error) &&
+                   git_apply(&episode->git, patch, error);
+    struct error later;
+    return (episode->observer.sends_patches || git_stop(&episode->git, applied ? error : &later)) &&
+           applied;
 }
 
 static bool lay_the_candidate(struct episode *episode, struct error *error)
@@ -58,7 +69,7 @@ static bool lay_the_candidate(struct episode *episode, struct error *error)
             return fail_within(error, "files");
     }
     guard_watch(&episode->guard);
-    return !has_patch(task) || git_apply(&episode->git, task->patch, error);
+    return episode_patch(episode, task->patch, error);
 }
 
 /* The ledger is written while init builds the cell, and before anything runs in it. */
@@ -71,9 +82,9 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     if (!running_prepare(running, loop, plan, error))
         return false;
     guard_prepare(&episode->guard, running, observer.notify);
-    if (has_patch(plan->task))
+    if (is_patch(plan->task->patch) || observer.sends_patches)
         running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
-    bool needs_git = has_patch(plan->task) || strings_contain(&plan->task->release, "diff");
+    bool needs_git = is_patch(plan->task->patch) || strings_contain(&plan->task->release, "diff");
     if (!egress_open(&episode->guard, &episode->egress, error) ||
         (needs_git && !git_find(&episode->git, running, episode->id, error)) ||
         !running_start(running, episode->id, error) || !record_the_grant(episode, error))
@@ -81,25 +92,6 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     limits_sweep(running->limits);
     return running_await(running, error) && egress_attach(episode->egress, error) &&
            lay_the_candidate(episode, error);
-}
-
-static struct counters count(struct episode *episode, const struct execution *execution)
-{
-    struct draw before = episode->drawn;
-    episode->drawn = limits_draw(episode->running.limits);
-    return (struct counters){
-        .cpu_time_us = episode->drawn.cpu_time_us - before.cpu_time_us,
-        .wall_time_us = execution->wall_time_us,
-        .peak_memory_bytes = episode->drawn.peak_memory_bytes,
-        .bytes_read = execution->bytes_read,
-        .bytes_written = execution->bytes_written,
-        .stdout_bytes = execution->captures[STREAM_STDOUT].total,
-        .stderr_bytes = execution->captures[STREAM_STDERR].total,
-        .episode = episode->id,
-        .tier = tier_names[episode->plan->selection.tier],
-        .limits_by = limits_by(episode->running.limits),
-        .outcome = execution->outcome,
-    };
 }
 
 /* Handles die before the last evidence is made. What the candidate sent as it exited is judged only
@@ -125,14 +117,10 @@ bool episode_run(struct arena *arena, struct episode *episode, struct execution 
         !running_execute(arena, &episode->running, execution, error))
         return false;
     settle_egress(episode, execution);
-    result->evidence.exit_code = execution->exit_code;
-    result->evidence.counters = count(episode, execution);
-    if (!release_all(&releasing, error))
-        return false;
-    ledger_note(episode->ledger, "draw",
-                json_pack("{si so}", "exit_code", execution->exit_code, "resource_counters",
-                          counters_to_json(&result->evidence.counters)));
-    return execution->last || ledger_flush(episode->ledger, error);
+    const struct limits *limits = episode->running.limits;
+    return release_all(&releasing, limits_draw(episode->running.limits),
+                       tier_names[episode->plan->selection.tier], limits_by(limits), error) &&
+           (execution->last || ledger_flush(episode->ledger, error));
 }
 
 bool episode_close(struct episode *episode, struct error *error)
@@ -140,7 +128,8 @@ bool episode_close(struct episode *episode, struct error *error)
     cell_stop(&episode->running.cell);
     egress_close(episode->egress);
     guard_stop(&episode->guard);
-    return running_destroy(&episode->running, error) &&
+    bool git_stopped = git_stop(&episode->git, error);
+    return running_destroy(&episode->running, error) && git_stopped &&
            (!episode->ledger || ledger_close(episode->ledger, error));
 }
 

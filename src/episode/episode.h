@@ -10,7 +10,8 @@ struct observer {
     /* Receives a released stream as it is written, instead of in the result. May be NULL. */
     void (*show)(void *context, enum stream stream, struct bytes bytes);
     void *context;
-    notifier *notify; /* of each refusal whose fallback is `notify`; may be NULL */
+    notifier *notify;   /* of each refusal whose fallback is `notify`; may be NULL */
+    bool sends_patches; /* after the episode is open */
 };
 
 struct episode {
@@ -40,6 +41,7 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
                   struct observer observer, struct error *error);
 bool episode_run(struct arena *arena, struct episode *episode, struct execution *execution,
                  const struct strings *release, struct result *result, struct error *error);
+bool episode_patch(struct episode *episode, struct bytes patch, struct error *error);
 bool episode_close(struct episode *episode, struct error *error);
 
 /* A loop_handler: ends the episode with the outcome `cancelled`. */

@@ -18,6 +18,8 @@ struct chore {
 
 bool git_find(struct git *git, struct running *owner, const char *episode, struct error *error)
 {
+    if (git->tool.program)
+        return true;
     *git = (struct git){owner, episode};
     if (program_resolve(owner->arena, "git", &owner->plan->host.write, &git->tool, error))
         return true;
@@ -31,7 +33,9 @@ static bool chore_start(struct chore *chore, const struct git *git, int workspac
 {
     struct running *owner = git->owner;
     int64_t memory = MAX(owner->plan->task->envelope.memory, 6LL * RELEASE_MAX_BYTES);
-    chore->task.envelope = (struct envelope){1, memory, CHORE_SECONDS, CHORE_PROCESSES, memory / 2};
+    chore->task.envelope =
+        (struct envelope){1, memory, owner->plan->task->envelope.wall_time + 2LL * CHORE_SECONDS,
+                          CHORE_PROCESSES, memory / 2};
     chore->plan = (struct plan){.task = &chore->task, .config = owner->plan->config};
     chore->plan.resolved.program = git->tool.program;
     list_push(owner->arena, &chore->plan.resolved.tools, git->tool);
@@ -45,8 +49,10 @@ static bool chore_start(struct chore *chore, const struct git *git, int workspac
     list_each (place, &blueprint->recipe.places)
         if (workspace >= 0 && text_equal(place->path, CELL_EMPTY_WORKSPACE))
             *place = (struct place){PLACE_SHARED, place->path, .tree = workspace};
-    return running_start(&chore->running, text_format(owner->arena, "%s-git", git->episode),
-                         error) &&
+    return running_start(
+               &chore->running,
+               text_format(owner->arena, "%s-%s", git->episode, workspace < 0 ? "diff" : "patch"),
+               error) &&
            running_await(&chore->running, error);
 }
 
@@ -66,6 +72,7 @@ static bool run_git(struct arena *arena, struct chore *chore, const char *argume
         .arguments = text_split(arena, arguments, " "),
         .environment = text_split(arena, "GIT_DIR=" REPOSITORY " LC_ALL=C", " "),
         .input = input,
+        .timeout_us = CHORE_SECONDS * 1000000LL,
         .captures = {{.bound = 2LL * RELEASE_MAX_BYTES, .keeps = true},
                      {.bound = COMPLAINT_BYTES, .keeps = true}},
     };
@@ -90,18 +97,28 @@ static struct bytes tidy_patch(struct arena *arena, struct bytes patch)
     return buffer_finish(arena, &tidy);
 }
 
-bool git_apply(const struct git *git, struct bytes patch, struct error *error)
+bool git_stop(struct git *git, struct error *error)
+{
+    struct chore *patcher = git->patcher;
+    git->patcher = NULL;
+    return !patcher || chore_end(patcher, true, error);
+}
+
+bool git_apply(struct git *git, struct bytes patch, struct error *error)
 {
     SCOPED_ARENA(scratch);
-    struct chore chore = {0};
+    if (!git->patcher) {
+        git->patcher = arena_new(git->owner->arena, struct chore);
+        if (!chore_start(git->patcher, git, git->owner->cell.shared, error)) {
+            git_stop(git, &(struct error){0});
+            return fail_within(error, "patch");
+        }
+    }
     struct bytes output;
-    bool started = chore_start(&chore, git, git->owner->cell.shared, error);
-    if (chore_end(&chore,
-                  started && run_git(scratch, &chore, "git apply --whitespace=nowarn",
-                                     tidy_patch(scratch, patch), &output, error),
-                  error))
+    if (run_git(scratch, git->patcher, "git apply --whitespace=nowarn", tidy_patch(scratch, patch),
+                &output, error))
         return true;
-    if (started && error->kind == ERROR_REFUSED)
+    if (error->kind == ERROR_REFUSED)
         error->kind = ERROR_INVALID;
     bool crlf = memmem(patch.data, patch.size, "\r\n+++ ", 6) != NULL;
     return fail_within(error, "patch: does not apply%s", crlf ? " (it has CRLF line ends)" : "");

@@ -93,13 +93,12 @@ static int open_folder(int from, const char *path, uint64_t resolve)
     return fd_open(from, path, O_RDONLY | O_DIRECTORY, resolve | RESOLVE_NO_SYMLINKS);
 }
 
-static bool copy_layer(struct blueprint *blueprint, const struct layer *layer, int to,
-                       struct error *error)
+bool layer_copy(struct recipe *recipe, const struct layer *layer, int to, struct error *error)
 {
     SCOPED_ARENA(scratch);
     SCOPED_FD parent =
         fd_open(AT_FDCWD, path_parent(scratch, layer->path), O_PATH, RESOLVE_NO_SYMLINKS);
-    struct copying copying = {&blueprint->recipe, error};
+    struct copying copying = {recipe, error};
     return copy_entry(&copying, parent, path_name(layer->path), to, STORE_WRITTEN, 0) ||
            fail_within(error, "cannot copy \"%s\" into the cell", layer->path);
 }
@@ -107,7 +106,7 @@ static bool copy_layer(struct blueprint *blueprint, const struct layer *layer, i
 bool layers_measure(struct blueprint *blueprint, struct error *error)
 {
     list_each (layer, &blueprint->layers)
-        if (layer->kind == LAYER_COPIED && !copy_layer(blueprint, layer, -1, error))
+        if (layer->kind == LAYER_COPIED && !layer_copy(&blueprint->recipe, layer, -1, error))
             return false;
     return true;
 }
@@ -124,7 +123,8 @@ bool layers_open(struct arena *arena, struct blueprint *blueprint, const struct 
 {
     list_each (layer, &blueprint->layers) {
         SCOPED_FD own = open_folder(cell->store, text_format(arena, "%zu", layer->place), 0);
-        if (layer->kind == LAYER_COPIED && own >= 0 && !copy_layer(blueprint, layer, own, error))
+        if (layer->kind == LAYER_COPIED && own >= 0 &&
+            !layer_copy(&blueprint->recipe, layer, own, error))
             return false;
         if (layer->kind != LAYER_EMPTY)
             layer->host = open_side(arena, layer, AT_FDCWD);

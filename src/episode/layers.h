@@ -12,6 +12,9 @@ bool layers_open(struct arena *arena, struct blueprint *blueprint, const struct 
                  struct error *error);
 void layers_close(struct layers *layers);
 
+/* Copies the host's side into the folder `to`, as STORE_WRITTEN, owned by the recipe's user. */
+bool layer_copy(struct recipe *recipe, const struct layer *layer, int to, struct error *error);
+
 /* The name of a single file's layer in its `view`. In its `host` it has its own. */
 static inline const char *layer_view_name(const struct layer *layer, const char *name)
 {

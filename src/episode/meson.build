@@ -1,4 +1,5 @@
 sources = files(
+  'bare.c',
   'changes.c',
   'egress.c',
   'egress/connections.c',
@@ -23,6 +24,7 @@ sources = files(
   'limits/systemd.c',
   'limits/throttle.c',
   'limits/watchdog.c',
+  'narrow.c',
   'notices.c',
   'programs.c',
   'reads.c',
@@ -30,5 +32,6 @@ sources = files(
   'renames.c',
   'running.c',
   'streams.c',
+  'uncontained.c',
   'warden.c',
 )

@@ -1,5 +1,11 @@
 #include "episode/release.h"
 
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "host/key.h"
 
@@ -182,21 +188,24 @@ static bool could_lead_to(const char *pattern, const char *folder)
     return strstr(pattern, "**") && (text_after(pattern, "**") || path_matches(pattern, folder));
 }
 
+static bool matches_a_sink(const struct releasing *releasing, const char *name, bool is_folder)
+{
+    list_each (sink, releasing->sinks) {
+        const char *pattern = text_after(*sink, "file:");
+        if (pattern && (pattern[0] == '/') == (name[0] == '/') &&
+            (is_folder ? could_lead_to(pattern, name) : path_matches(pattern, name)))
+            return true;
+    }
+    return false;
+}
+
 static bool is_asked_for(void *context, const char *path, bool is_folder)
 {
     const struct releasing *releasing = context;
     const struct resolved *resolved = &releasing->episode->plan->resolved;
     const char *name = record_path(resolved, path);
-    if (is_folder && path_covers(path, working_folder(resolved)))
-        return true;
-    list_each (sink, releasing->sinks) {
-        const char *pattern = text_after(*sink, "file:");
-        if (pattern && (pattern[0] == '/') == (name[0] == '/') &&
-            !path_has_component(name, ".git") &&
-            (is_folder ? could_lead_to(pattern, name) : path_matches(pattern, name)))
-            return true;
-    }
-    return false;
+    return (is_folder && path_covers(path, working_folder(resolved))) ||
+           (!path_has_component(name, ".git") && matches_a_sink(releasing, name, is_folder));
 }
 
 static bool label_allows_file(const struct releasing *releasing, const struct entry *entry,
@@ -251,7 +260,7 @@ static void release_files(struct releasing *releasing)
         release_file(releasing, entry, &budget);
 }
 
-bool release_all(struct releasing *releasing, struct error *error)
+static bool release_sinks(struct releasing *releasing, struct error *error)
 {
     struct episode *episode = releasing->episode;
     releasing->label = *reads_label(episode->guard.reads);
@@ -271,4 +280,79 @@ bool release_all(struct releasing *releasing, struct error *error)
         release_files(releasing);
     strings_sort_unique(&releasing->result->withheld);
     return true;
+}
+
+bool release_all(struct releasing *releasing, struct draw draw, const char *tier,
+                 const char *limits_by, struct error *error)
+{
+    struct episode *episode = releasing->episode;
+    const struct execution *execution = releasing->execution;
+    struct evidence *evidence = &releasing->result->evidence;
+    evidence->exit_code = execution->exit_code;
+    evidence->counters = (struct counters){
+        .cpu_time_us = draw.cpu_time_us - episode->drawn.cpu_time_us,
+        .wall_time_us = execution->wall_time_us,
+        .peak_memory_bytes = draw.peak_memory_bytes,
+        .bytes_read = execution->bytes_read,
+        .bytes_written = execution->bytes_written,
+        .stdout_bytes = execution->captures[STREAM_STDOUT].total,
+        .stderr_bytes = execution->captures[STREAM_STDERR].total,
+        .episode = episode->id,
+        .tier = tier,
+        .limits_by = limits_by,
+        .outcome = execution->outcome,
+    };
+    episode->drawn = draw;
+    if (!release_sinks(releasing, error))
+        return false;
+    ledger_note(episode->ledger, "draw",
+                json_pack("{si so}", "exit_code", execution->exit_code, "resource_counters",
+                          counters_to_json(&evidence->counters)));
+    return true;
+}
+
+/* Init opens it, with the candidate's authority: a link leads nowhere that the candidate could not
+ * have copied from, and a labelled file behind one raises the label like any read. */
+static bool take_file(struct arena *arena, const struct cell *cell, const char *path,
+                      struct bytes *content, struct error *error)
+{
+    SCOPED_FD file = cell_open(cell, path, OPEN_TO_READ);
+    struct stat status;
+    struct statfs system;
+    int cause = file < 0 || fstat(file, &status) != 0 || fstatfs(file, &system) != 0 ? errno
+                : S_ISDIR(status.st_mode)                                            ? EISDIR
+                : !S_ISREG(status.st_mode) || system.f_type == PROC_SUPER_MAGIC      ? EINVAL
+                : status.st_size > RELEASE_MAX_BYTES                                 ? EFBIG
+                                                                                     : 0;
+    if (cause)
+        return fail_because(error, cause, "cannot read \"%s\": %s", path,
+                            cause == EINVAL ? "it is not an ordinary file" : strerror(cause));
+    return file_read_fd(arena, file, RELEASE_MAX_BYTES, content, error);
+}
+
+/* Whether a file exists is the candidate's choice too, so the label is asked before any failure is
+ * told. */
+bool release_on_request(struct arena *arena, struct episode *episode, const char *path,
+                        struct bytes *content, struct error *error)
+{
+    struct result result = {0};
+    struct releasing releasing = {arena, episode, &episode->plan->task->release,
+                                  &(struct execution){0}, &result};
+    struct entry entry = {.path = path};
+    const char *sink = text_format(arena, "file:%s", record_path(&episode->plan->resolved, path));
+    if (path_has_component(path, ".."))
+        return fail(error, ERROR_INVALID, "path: name \"%s\" without \"..\"", path);
+    if (!matches_a_sink(&releasing, record_path(&episode->plan->resolved, path), false))
+        return fail(error, ERROR_REFUSED, "release: the episode's task did not open \"%s\"", sink);
+    update_label(&releasing);
+    bool taken = label_allows_file(&releasing, &entry, sink) &&
+                 take_file(arena, &episode->running.cell, path, content, error);
+    update_label(&releasing);
+    if (!label_allows_file(&releasing, &entry, sink)) {
+        withhold(&releasing, sink, "label");
+        return fail(error, ERROR_REFUSED, "\"%s\" is withheld: the label does not allow it", sink);
+    }
+    if (taken)
+        note_release(&releasing, sink, content->size);
+    return taken;
 }

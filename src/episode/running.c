@@ -100,16 +100,24 @@ bool running_write(struct running *running, const char *path, struct bytes conte
     struct stat status;
     if (file >= 0 && (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)))
         return fail(error, ERROR_INVALID, "cannot write \"%s\": it is not an ordinary file", path);
-    return (file >= 0 && fd_write_all(file, content.data, content.size)) ||
-           fail(error, ERROR_INVALID, "cannot write \"%s\": %m%s", path,
-                errno == ENOSPC ? " (raise \"disk\")" : "");
+    if (file >= 0 && fd_write_all(file, content.data, content.size))
+        return true;
+    int cause = errno;
+    return fail_because(error, cause, "cannot write \"%s\": %m%s", path,
+                        cause == ENOSPC ? " (raise \"disk\")" : "");
 }
 
-static void on_timeout(void *context)
+void running_interrupt(struct running *running, enum outcome why)
 {
-    struct running *running = context;
-    running->execution->timed_out = true;
+    if (!running->execution || running->execution->interrupted != OUTCOME_EXITED)
+        return;
+    running->execution->interrupted = why;
     cell_kill_command(&running->cell);
+}
+
+static void on_timeout(void *running)
+{
+    running_interrupt(running, OUTCOME_WALL_TIME);
 }
 
 /* Without a report, init was killed: by hutch, or by the kernel for memory. */
@@ -150,13 +158,13 @@ static bool spawn(struct running *running, struct execution *execution, struct s
     return opened;
 }
 
-static void judge(const struct running *running, struct execution *execution)
+void running_judge(const struct running *running, struct execution *execution)
 {
     int status = running->latest.status;
-    execution->outcome = running->verdict != OUTCOME_EXITED ? running->verdict
-                         : execution->timed_out             ? OUTCOME_WALL_TIME
-                         : WIFSIGNALED(status)              ? OUTCOME_SIGNALED
-                                                            : OUTCOME_EXITED;
+    execution->outcome = running->verdict != OUTCOME_EXITED         ? running->verdict
+                         : execution->interrupted != OUTCOME_EXITED ? execution->interrupted
+                         : WIFSIGNALED(status)                      ? OUTCOME_SIGNALED
+                                                                    : OUTCOME_EXITED;
     execution->exit_code = execution->outcome == OUTCOME_EXITED     ? WEXITSTATUS(status)
                            : execution->outcome == OUTCOME_SIGNALED ? 128 + WTERMSIG(status)
                                                                     : EXIT_CODE_ENDED;
@@ -169,8 +177,8 @@ static bool fail_to_start(const struct execution *execution, int cause, struct e
                            ? " (is it executable? of `files`, only the task's own command is)"
                        : cause == ENOEXEC ? " (a script needs a first line such as #!/bin/sh)"
                                           : "";
-    return fail(error, ERROR_INVALID, "command: cannot run \"%s\": %s%s", execution->program,
-                strerror(cause), hint);
+    return fail_because(error, cause, "command: cannot run \"%s\": %s%s", execution->program,
+                        strerror(cause), hint);
 }
 
 bool running_execute(struct arena *arena, struct running *running, struct execution *execution,
@@ -193,7 +201,7 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     execution->bytes_written = running->latest.bytes_written;
     streams_finish(arena, streams);
     check_limits(running);
-    judge(running, execution);
+    running_judge(running, execution);
     int cause = running->latest.start_failure;
     return !cause || running->verdict != OUTCOME_EXITED || fail_to_start(execution, cause, error);
 }

@@ -31,7 +31,8 @@ struct execution {
     bool last;          /* when it ends, so does every process */
     struct capture captures[2];
 
-    bool done, timed_out;
+    bool done;
+    enum outcome interrupted; /* why hutch ended this command alone; OUTCOME_EXITED if it did not */
     int exit_code;
     enum outcome outcome;
     int64_t wall_time_us, bytes_read, bytes_written;
@@ -51,6 +52,10 @@ bool running_write(struct running *running, const char *path, struct bytes conte
 /* Turns the loop until the command has ended. What is kept of its streams lives in `arena`. */
 bool running_execute(struct arena *arena, struct running *running, struct execution *execution,
                      struct error *error);
+/* Kills the running command, if there is one, and all that descends from it. */
+void running_interrupt(struct running *running, enum outcome why);
+/* Sets the outcome and the exit code, by the verdict and the latest report. */
+void running_judge(const struct running *running, struct execution *execution);
 /* Kills every process. The first verdict stands. */
 void running_end(struct running *running, enum outcome verdict);
 

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -17,8 +19,9 @@
 enum { REPORTS_FD = 3 };
 
 struct warden {
-    const struct policies *policies;
+    struct policies policies;
     pid_t init;
+    struct arena arena; /* for rules that arrive later */
 };
 
 static struct decision report(struct decision decision, const char *name, const char *path)
@@ -36,9 +39,35 @@ static bool was_killed(pid_t pid)
     return ptrace(PTRACE_GETEVENTMSG, pid, 0L, &(unsigned long){0}) != 0;
 }
 
-/* A program that cannot be looked at, such as one that may be run but not read, is refused. */
-static struct decision judge(const struct warden *warden, pid_t pid)
+/* The supervisor sent them before it answered the request to narrow, so no later program is judged
+ * by the old ones. */
+static void take_new_rules(struct warden *warden)
 {
+    for (struct pollfd waiting = {REPORTS_FD, POLLIN}; poll(&waiting, 1, 0) == 1;) {
+        SCOPED_FD file = -1;
+        struct bytes text;
+        struct document rules;
+        struct error error;
+        warden->policies.task = (struct policy){0};
+        if (fd_receive(REPORTS_FD, &(char){0}, 1, &file, 1) != 1 ||
+            !file_read_fd(&warden->arena, file, DOCUMENT_MAX_BYTES, &text, &error) ||
+            !document_parse(&warden->arena, text, 1, &rules, &error) ||
+            !read_policy(&rules, rules.root, &warden->policies.task, &error))
+            _exit(1);
+    }
+}
+
+bool warden_replace_rules(int reports, const json_t *rules)
+{
+    SCOPED_FD file = memfd_create("rules", MFD_CLOEXEC);
+    return file >= 0 && json_dumpfd(rules, file, JSON_COMPACT) == 0 &&
+           lseek(file, 0, SEEK_SET) == 0 && fd_send(reports, "", 1, &file, 1);
+}
+
+/* A program that cannot be looked at, such as one that may be run but not read, is refused. */
+static struct decision judge(struct warden *warden, pid_t pid)
+{
+    take_new_rules(warden);
     SCOPED_ARENA(scratch);
     struct programs programs = {0};
     struct decision decision = {0};
@@ -46,7 +75,7 @@ static struct decision judge(const struct warden *warden, pid_t pid)
         return was_killed(pid) ? decision : report(decision, "?", "?");
     list_each (program, &programs) {
         json_t *arguments = arena_keep_json(scratch, exec_arguments(program));
-        decision = report(policies_decide(warden->policies, "exec", arguments), program->name,
+        decision = report(policies_decide(&warden->policies, "exec", arguments), program->name,
                           program->path);
         if (!decision.allowed)
             break;
@@ -56,7 +85,7 @@ static struct decision judge(const struct warden *warden, pid_t pid)
 
 /* Apart from an exec, every stop goes on as if there were no tracer. Init gets no signal: untraced,
  * the kernel would have dropped it. */
-static void handle_stop(const struct warden *warden, pid_t pid, int status)
+static void handle_stop(struct warden *warden, pid_t pid, int status)
 {
     int event = status >> 16;
     long signal = WSTOPSIG(status);
@@ -74,7 +103,7 @@ static void handle_stop(const struct warden *warden, pid_t pid, int status)
 
 /* Its first message is an errno. It keeps no other descriptor, since the cell and the harness take
  * the closing of some to mean that the supervisor is gone. */
-static _Noreturn void warden_main(const struct warden *warden, int reports, pid_t supervisor)
+static _Noreturn void warden_main(struct warden *warden, int reports, pid_t supervisor)
 {
     long options = PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
@@ -107,7 +136,7 @@ bool warden_start(struct arena *arena, const struct policies *policies, pid_t in
     *reports = arena_keep_fd(arena, ends[0]);
     pid_t supervisor = getpid(), pid = fork();
     if (pid == 0)
-        warden_main(&(struct warden){policies, init}, ends[1], supervisor);
+        warden_main(&(struct warden){*policies, init}, ends[1], supervisor);
     close(ends[1]);
     if (pid < 0)
         return fail_errno(error, "cannot start the warden");

@@ -25,3 +25,5 @@ struct exec_report {
  * killed, except that under `terminate` it is left stopped, for the supervisor to end the cell. */
 bool warden_start(struct arena *arena, const struct policies *policies, pid_t init, int *reports,
                   struct error *error);
+/* The task's rules from now on, which read_policy() accepts. Sets errno. */
+bool warden_replace_rules(int reports, const json_t *rules);

@@ -1,4 +1,4 @@
-#include "cli/nursery.h"
+#include "serve/nursery.h"
 
 #include <errno.h>
 #include <fcntl.h>

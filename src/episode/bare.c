@@ -1,0 +1,124 @@
+#include "episode/bare.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+static char **with_null(struct arena *arena, const struct strings *list)
+{
+    char **array = arena_alloc(arena, (list->count + 1) * sizeof *array);
+    return memcpy(array, list->items, list->count * sizeof *array);
+}
+
+static struct strings whole_environment(struct arena *arena, const struct strings *added)
+{
+    struct strings all = {0};
+    strings_extend(arena, &all, added);
+    for (char **own = environ; *own; own++) {
+        bool replaced = false;
+        list_each (variable, added)
+            replaced |= strncmp(*variable, *own, strcspn(*variable, "=") + 1) == 0;
+        if (!replaced)
+            list_push(arena, &all, *own);
+    }
+    list_push(arena, &all, NULL);
+    return all;
+}
+
+/* Returns an errno. */
+static int spawn(const struct execution *execution, const int *streams, pid_t *pid)
+{
+    SCOPED_ARENA(scratch);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd < 3; fd++)
+        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    posix_spawn_file_actions_addchdir_np(&actions, execution->folder);
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    struct strings environment = whole_environment(scratch, &execution->environment);
+    int failure =
+        posix_spawnp(pid, execution->arguments.items[0], &actions, &attributes,
+                     with_null(scratch, &execution->arguments), (char **)environment.items);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+static void on_exit_of_command(void *execution)
+{
+    ((struct execution *)execution)->done = true;
+}
+
+static void on_deadline(void *running)
+{
+    running_end(running, OUTCOME_WALL_TIME);
+}
+
+static int64_t counter(const char *text, const char *name)
+{
+    const char *found = strstr(text, name);
+    return found ? strtoll(found + strlen(name), NULL, 10) : 0;
+}
+
+/* Its pid, and so its group's, cannot pass to another process until it is reaped. */
+static void reap(struct running *running, struct execution *execution, pid_t pid, struct draw *draw)
+{
+    char io[512];
+    struct rusage usage = {0};
+    kill(-pid, SIGKILL);
+    fd_read_text(AT_FDCWD, text_format(running->arena, "/proc/%d/io", pid), io, sizeof io);
+    TEMP_FAILURE_RETRY(wait4(pid, &running->latest.status, 0, &usage));
+    execution->bytes_read = counter(io, "rchar:");
+    execution->bytes_written = counter(io, "wchar:");
+    *draw = (struct draw){(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 +
+                              usage.ru_utime.tv_usec + usage.ru_stime.tv_usec,
+                          usage.ru_maxrss * 1024};
+}
+
+bool bare_execute(struct running *running, struct execution *execution, struct draw *draw,
+                  struct error *error)
+{
+    struct loop *loop = running->loop;
+    struct streams *streams;
+    int ends[3] = {-1, -1, -1};
+    int64_t started_us = monotonic_us();
+    pid_t pid;
+    bool opened =
+        streams_open(loop, execution->input, execution->captures, geteuid(), &streams, ends, error);
+    int failure = opened ? spawn(execution, ends, &pid) : 0;
+    array_each (end, ends)
+        fd_close(end);
+    if (!opened || failure)
+        return opened && fail_because(error, failure, "command: cannot run \"%s\": %s",
+                                      execution->arguments.items[0], strerror(failure));
+
+    SCOPED_FD exited = (int)syscall(SYS_pidfd_open, pid, 0);
+    loop_watch(loop, exited, POLLIN, on_exit_of_command, execution);
+    loop_at(loop, started_us + running->plan->task->envelope.wall_time * 1000000, on_deadline,
+            running);
+    while (!execution->done && !running->ended)
+        loop_turn(loop);
+    loop_remove(loop, on_exit_of_command, execution);
+    loop_remove(loop, on_deadline, running);
+    reap(running, execution, pid, draw);
+    execution->wall_time_us = monotonic_us() - started_us;
+    streams_finish(running->arena, streams);
+    running_judge(running, execution);
+    return true;
+}

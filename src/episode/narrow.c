@@ -1,0 +1,80 @@
+#include "episode/narrow.h"
+
+#include "control/requests.h"
+#include "episode/warden.h"
+#include "host/compare.h"
+
+/* In a run, a tool that no rule names is allowed; a comparison takes it as refused. So each side is
+ * first given a rule that allows the tools which only the other names. */
+static json_t *as_in_a_run(struct arena *arena, json_t *rules, const struct policy *own,
+                           const struct policy *other)
+{
+    json_t *completed = arena_keep_json(arena, rules ? json_copy(rules) : json_array());
+    list_each (rule, other)
+        if (!policy_names(own, rule->tool))
+            json_array_append_new(completed, json_pack("{ss ss s{}}", "tool", rule->tool, "effect",
+                                                       "allow", "arguments"));
+    return completed;
+}
+
+static bool prove_no_wider(json_t *old, const struct policy *old_policy, json_t *new,
+                           const struct policy *new_policy, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    json_t *answer;
+    if (!compare_policies(scratch, as_in_a_run(scratch, old, old_policy, new_policy),
+                          as_in_a_run(scratch, new, new_policy, old_policy), &answer, error))
+        return false;
+    const char *relation = json_string_value(json_object_get(answer, "relation"));
+    if (text_equal(relation, "equal") || text_equal(relation, "narrower"))
+        return true;
+    SCOPED_BUFFER shown = {0};
+    json_append_line(&shown, answer);
+    return fail(error, ERROR_REFUSED, "policy: it is not proved to be no wider: %.*s",
+                (int)shown.size - 1, shown.data);
+}
+
+/* These are enforced by parts that a cell gets only when it is built. */
+static bool check_prepared(const struct episode *episode, const struct policies *new,
+                           struct error *error)
+{
+    const char *tool =
+        policies_name(new, "exec") && episode->guard.warden < 0                          ? "exec"
+        : policies_name(new, "http") && !policies_name(&episode->plan->policies, "http") ? "http"
+                                                                                         : NULL;
+    return !tool || fail(error, ERROR_UNAVAILABLE,
+                         "policy: rules on \"%s\" can be narrowed only in an episode that has "
+                         "one (open it with a rule that allows every \"%s\")",
+                         tool, tool);
+}
+
+/* What is in the cell cannot be taken out again. */
+static bool check_grants(const struct plan *narrowed, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    struct rulings rulings = plan_rulings(scratch, narrowed);
+    list_each (ruling, &rulings)
+        ruling->decision.allowed |= text_equal(ruling->tool, "exec");
+    return rulings_allow(&rulings, error) ||
+           fail_within(error, "a grant lasts as long as its cell");
+}
+
+bool episode_narrow(struct episode *episode, struct plan *plan, json_t *old, json_t *rules,
+                    struct error *error)
+{
+    struct document document = {.arena = episode->arena,
+                                .root = arena_keep_json(episode->arena, json_incref(rules))};
+    struct plan narrowed = *plan;
+    narrowed.policies.task = (struct policy){0};
+    if (!read_policy(&document, rules, &narrowed.policies.task, error))
+        return fail_within(error, "policy");
+    if (!prove_no_wider(old, &plan->policies.task, rules, &narrowed.policies.task, error) ||
+        !check_prepared(episode, &narrowed.policies, error) || !check_grants(&narrowed, error))
+        return false;
+    if (episode->guard.warden >= 0 && !warden_replace_rules(episode->guard.warden, rules))
+        return fail_errno(error, "cannot reach the warden");
+    plan->policies = narrowed.policies;
+    ledger_note(episode->ledger, "narrowed",
+                json_pack("{sI}", "rules", (json_int_t)json_array_size(rules)));
+    return true;
+}
