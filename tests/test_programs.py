@@ -177,6 +177,16 @@ def test_an_elf_file_in_the_workspace_names_only_the_systems_libraries(hutch, de
         assert "its loader" in hutch.refusal(["./main"], workspace=project)
 
 
+def test_a_maze_of_run_paths_is_refused(hutch, decoy):
+    project = decoy.tree("project")
+    (project / "loop").symlink_to("./" * 2000 + "loop")
+    library = compile_c(decoy, LIBRARY, project / "libanswer.so", "-shared")
+    run_path = ":".join(f"$ORIGIN/loop/{number}" for number in range(50))
+    options = [f"-L{library.parent}", "-lanswer", f"-Wl,-rpath,{run_path}"]
+    compile_c(decoy, PROGRAM, project / "main", *options)
+    assert "more than the limit" in hutch.refusal(["./main"], workspace=project)
+
+
 def test_a_venv_in_the_workspace_points_only_at_an_installation(hutch, decoy):
     private = private_program(decoy)
     project, command = decoy.tree("project"), [".venv/bin/python"]

@@ -101,6 +101,7 @@ static struct resolved_tool *start_tool(struct resolver *resolver, struct resolv
                                         struct resolved_tool tool)
 {
     list_push(resolver->arena, &resolved->tools, tool);
+    resolver->effort = 0;
     return resolver->tool = &resolved->tools.items[resolved->tools.count - 1];
 }
 
@@ -238,10 +239,11 @@ bool tools_resolve(struct arena *arena, const struct task *task, const struct co
     if (!catalogue_read(arena, config, &resolver.catalogue, error))
         return false;
     collect_named(&resolver);
-    if (task->command.count && !resolve_command(&resolver, task->command.items[0], resolved))
+    if (task->command.count &&
+        !(resolve_command(&resolver, task->command.items[0], resolved) && check_effort(&resolver)))
         return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);
     list_each (name, &task->tools)
-        if (!resolve_tool(&resolver, config, *name, resolved))
+        if (!resolve_tool(&resolver, config, *name, resolved) || !check_effort(&resolver))
             return fail_within(error, "tools: cannot grant \"%s\"", *name);
     order_search_path(&resolver, &resolved->tools);
     return true;

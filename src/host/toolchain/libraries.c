@@ -181,7 +181,7 @@ bool add_libraries(struct resolver *resolver, const struct found *program, const
     for (size_t i = 0; i < load.objects.count; i++) {
         struct object user = load.objects.items[i]; /* the list moves as it grows */
         list_each (name, &user.elf.needed)
-            if (!add_needed(&load, &user, *name))
+            if (!add_needed(&load, &user, *name) || !check_effort(resolver))
                 return false;
     }
     return true;

@@ -54,7 +54,8 @@ static bool add_interpreter(struct resolver *resolver, const struct found *scrip
     struct found interpreter;
     bool by_path = strchr(name, '/');
     if (by_path)
-        name = path_tidy(resolver->arena, path_join(resolver->arena, resolver->workspace ?: "/", name));
+        name = path_tidy(resolver->arena,
+                         path_join(resolver->arena, resolver->workspace ?: "/", name));
     if (!search_program(resolver, name, REACH_ANY, &interpreter))
         return false;
     if (!interpreter.real)

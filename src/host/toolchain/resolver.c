@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/path.h"
 
-enum { HEAD_SIZE = 1024, SETTINGS_MAX_SIZE = 64 << 10 };
+enum { HEAD_SIZE = 1024, SETTINGS_MAX_SIZE = 64 << 10, FILES_FOR_A_BYTE = 128 };
 
 static bool fail_with(int cause)
 {
@@ -19,12 +19,13 @@ static bool fail_with(int cause)
 }
 
 /* What the task lays over a path of the workspace. */
-static struct bytes brought_content(const struct resolver *resolver, const char *path)
+static struct bytes brought_content(struct resolver *resolver, const char *path)
 {
     const char *relative = resolver->workspace ? path_below(resolver->workspace, path) : NULL;
     if (!relative)
         return (struct bytes){0};
     struct bytes content = {0};
+    resolver->effort += resolver->task->files.count / FILES_FOR_A_BYTE;
     list_each (file, &resolver->task->files)
         if (text_equal(file->path, relative))
             content = file->content;
@@ -37,7 +38,10 @@ static bool look_at_host(struct resolver *resolver, struct found *found)
         path_covers(resolver->workspace, found->path))
         return fail_with(ENOENT); /* the empty workspace is not the host's folder of that name */
     struct traced traced;
-    if (!trace_path(resolver->arena, found->path, &found->links, &traced))
+    bool exists = trace_path(resolver->arena, found->path, &found->links, &traced);
+    list_each (link, &found->links)
+        resolver->effort += strlen(link->path) + strlen(link->target);
+    if (!exists)
         return false;
     found->real = traced.real;
     found->mode = traced.status.st_mode;
@@ -52,6 +56,9 @@ static bool look_at_host(struct resolver *resolver, struct found *found)
 
 bool look_at(struct resolver *resolver, const char *path, struct found *found)
 {
+    resolver->effort += strlen(path);
+    if (resolver->effort > MAX_EFFORT)
+        return fail_with(ELOOP);
     *found = (struct found){.path = path, .content = brought_content(resolver, path)};
     if (!found->content.data)
         return look_at_host(resolver, found);
@@ -143,6 +150,14 @@ const char *look_at_variable(const struct resolver *resolver, const char *name)
         if (text_equal(variable->name, name))
             value = variable->value;
     return value && value[0] ? value : NULL;
+}
+
+bool check_effort(const struct resolver *resolver)
+{
+    return resolver->effort <= MAX_EFFORT ||
+           fail(resolver->error, ERROR_INVALID,
+                "finding what it needs leads through more than the limit of %d bytes of paths",
+                MAX_EFFORT);
 }
 
 bool is_granted(const struct resolver *resolver, const char *real)

@@ -9,6 +9,10 @@
 #include "host/toolchain/elf.h"
 #include "host/trace.h"
 
+/* Bounds the looking for one tool, in bytes of paths followed. A hostile program could otherwise
+ * have each of its libraries sought down a maze of links. */
+enum { MAX_EFFORT = 512 << 10 };
+
 struct resolver {
     struct arena *arena;
     struct error *error;
@@ -25,6 +29,7 @@ struct resolver {
     struct strings toolchains_added; /* to any tool so far */
     struct strings folders_added;    /* likewise, and whole */
     struct resolved_tool *tool;      /* the one being filled */
+    size_t effort;                   /* spent on it; past MAX_EFFORT, nothing more is found */
 };
 
 struct found {
@@ -51,6 +56,9 @@ bool look_inside(struct resolver *resolver, const struct found *found, struct im
 bool look_at_settings(struct resolver *resolver, const char *path, struct bytes *content);
 /* A variable of the task's, else of the operator's. NULL if it is unset or empty. */
 const char *look_at_variable(const struct resolver *resolver, const char *name);
+
+/* Fails if something may have been missed for want of effort. */
+bool check_effort(const struct resolver *resolver);
 
 /* Whether the cell holds `real` already. */
 bool is_granted(const struct resolver *resolver, const char *real);
