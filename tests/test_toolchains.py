@@ -133,12 +133,12 @@ def test_an_activated_venv_is_the_one_that_runs(hutch, decoy, place, options):
 
 
 def test_a_venvs_script_brings_its_python(hutch, decoy):
-    project = decoy.tree("project", {"test_it.py": "def test_it(tmp_path): assert tmp_path"})
-    command = [Path(sys.prefix, "bin/pytest"), "-q"]
-    if not os.path.exists(command[0].read_text().splitlines()[0][2:].split()[0]):
-        pytest.skip("the checkout has moved since its venv was made")
-    assert "1 passed" in hutch.run(command, workspace=project).ok().stdout
-    assert hutch.plan(command)["manifest"]["tools"] == ["python"]
+    """For a path with a space, pip writes a shell script in place of a plain shebang."""
+    venv = make_venv(decoy, decoy.work / "my venv")
+    decoy.run([venv / "bin/python", "-m", "ensurepip"], check=True)
+    put_first_on_path(decoy, venv / "bin")
+    assert str(venv) in as_bare(hutch, ["pip3", "--version"])
+    assert hutch.plan(["pip3"])["manifest"]["tools"] == ["python"]
 
 
 @pytest.mark.one_user
