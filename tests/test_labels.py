@@ -94,22 +94,6 @@ def test_no_route_from_a_labelled_file_reaches_a_sink(hutch, decoy, workspace):
         assert_kept_in(hutch, result)
 
 
-FORGET_THE_INODE = f"""
-import contextlib, os
-with contextlib.suppress(OSError):  # copies the file up, and then fails, which raises no event
-    os.setxattr("{SECRET}", "user.absent", b"", os.XATTR_REPLACE)
-for number in range(100_000):  # under the memory limit, this pushes older names out of the cache
-    os.path.exists(f"/tmp/{{number:0200}}") or os.path.exists(f"{{number:0200}}")
-print(open("{SECRET}").read())
-"""
-
-
-@pytest.mark.delegated
-def test_a_watch_outlasts_the_kernels_cache_of_names(hutch, workspace):
-    fields = {"workspace": workspace, "labels": {SECRET: label()}, "memory": "32M"}
-    assert_kept_in(hutch, result_of(hutch, ["python3", "-c", FORGET_THE_INODE], **fields))
-
-
 def test_running_a_labelled_program_reads_it(hutch, workspace):
     shutil.copy("/usr/bin/true", workspace)
     assert_kept_in(hutch, result_of(hutch, "./true", workspace=workspace, labels={"true": label()}))

@@ -90,7 +90,7 @@ static bool was_only_deleted(const struct watch *watch)
         return false;
     if (system.f_type != OVERLAYFS_SUPER_MAGIC)
         return status.st_nlink == 0;
-    return microseconds(status.st_ctim) == watch->changed_us;
+    return microseconds(status.st_ctim) == microseconds(watch->status.st_ctim);
 }
 
 static void take_event(struct reads *reads, const struct inotify_event *event)
@@ -150,11 +150,8 @@ static bool watch_for(struct reads *reads, const char *name, uint32_t events,
         return false;
     raise_label(reads->arena, &watch->label, &file->label);
     list_push(reads->arena, &watch->files, *file);
-    struct stat status;
-    if (pin && watch->pin < 0 && fstat(*pin, &status) == 0) {
+    if (pin && watch->pin < 0 && fstat(*pin, &watch->status) == 0)
         watch->pin = fd_take(pin);
-        watch->changed_us = microseconds(status.st_ctim);
-    }
     return true;
 }
 
@@ -197,11 +194,40 @@ static void wait_for_a_later_tick(const struct reads *reads)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     list_each (watch, &reads->watches) {
-        if (llabs(watch->changed_us - microseconds(now)) < LONGEST_TICK_US) {
+        if (llabs(microseconds(watch->status.st_ctim) - microseconds(now)) < LONGEST_TICK_US) {
             usleep(2 * LONGEST_TICK_US);
             return;
         }
     }
+}
+
+static int compare_inodes(const void *left, const void *right)
+{
+    const struct stat *a = &(*(const struct watch *const *)left)->status;
+    const struct stat *b = &(*(const struct watch *const *)right)->status;
+    if (a->st_dev != b->st_dev)
+        return a->st_dev > b->st_dev ? 1 : -1;
+    return (a->st_ino > b->st_ino) - (a->st_ino < b->st_ino);
+}
+
+static void sort_the_pinned(struct reads *reads)
+{
+    list_each (watch, &reads->watches)
+        if (watch->pin >= 0)
+            list_push(reads->arena, &reads->pinned, watch);
+    if (reads->pinned.count)
+        qsort(reads->pinned.items, reads->pinned.count, sizeof *reads->pinned.items, compare_inodes);
+}
+
+bool reads_vouch(struct reads *reads, const char *path, const struct stat *status)
+{
+    if (!reads->pinned.count)
+        return false;
+    reads_drain(reads);
+    const struct watch *key = &(struct watch){.status = *status};
+    const struct watch **found =
+        bsearch(&key, reads->pinned.items, reads->pinned.count, sizeof key, compare_inodes);
+    return found && !(*found)->over && text_equal((*found)->files.items[0].path, path);
 }
 
 void reads_watch(struct reads *reads, int root, const struct labelled_paths *files,
@@ -218,6 +244,7 @@ void reads_watch(struct reads *reads, int root, const struct labelled_paths *fil
                     : watch_for(reads, name, FILE_EVENTS, file, NULL)))
             reads_count(reads, file);
     }
+    sort_the_pinned(reads);
     wait_for_a_later_tick(reads);
     arena_defer(reads->arena, close_all,
                 reads); /* last, so that it runs before the list is freed */

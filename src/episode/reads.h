@@ -8,12 +8,13 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "control/provenance.h"
 
 struct watch {
     int pin;            /* keeps the overlay from forgetting the inode, or -1 */
-    int64_t changed_us; /* the pinned file's ctime when the watch was set */
+    struct stat status; /* of the pinned file, when the watch was set */
     bool over;
     struct label label;
     struct labelled_paths files; /* what counts as read when it fires */
@@ -23,6 +24,7 @@ struct reads {
     struct arena *arena;
     int fd;                            /* inotify, or -1 while nothing is watched */
     struct LIST(struct watch) watches; /* by watch descriptor, from 1 */
+    struct LIST(const struct watch *) pinned; /* sorted by inode */
     struct label label;                /* read it through reads_label() */
     struct labelled_paths files;       /* those read so far, perhaps with repeats */
 };
@@ -39,5 +41,8 @@ const struct label *reads_label(struct reads *reads);
 /* For labelled data that reaches the cell by another way, such as a tool's result. */
 void reads_join(struct reads *reads, const struct label *label);
 void reads_count(struct reads *reads, const struct labelled_path *file);
+/* Whether `status` is that of the labelled file that was at `path` when it was first watched, and
+ * nothing has read or changed it. hutch asks before it opens a file, which would count as a read. */
+bool reads_vouch(struct reads *reads, const char *path, const struct stat *status);
 /* A loop_handler for `fd`. It keeps the queue from overflowing, which counts every file as read. */
 void reads_drain(void *reads);
