@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "cell/filter.h"
 #include "control/furniture.h"
+#include "host/mounts.h"
 #include "host/privilege.h"
 
 enum { BYTES_A_FILE = 4096, FEWEST_FILES = 1024, FILES_A_PLACE = 8, MOST_SURVEYED = 64 };
@@ -22,7 +23,7 @@ struct drawing {
     const struct plan *plan;
     struct blueprint *blueprint;
     struct privilege privilege;
-    struct mount_points mounts; /* listed when first needed */
+    struct mounts mounts; /* listed when first needed */
 };
 
 void blueprint_add(struct arena *arena, struct blueprint *blueprint, enum place_kind kind,
@@ -49,11 +50,11 @@ static bool is_system(const char *path)
 
 /* An overlay does not show what is mounted inside its lower layer. */
 static bool find_inner_mount(struct drawing *drawing, const char *folder,
-                             const struct mount_point **inner, struct error *error)
+                             const struct mount **inner, struct error *error)
 {
     static const char *const kernel_types[] = {"proc", "sysfs", "devtmpfs", "cgroup", "cgroup2"};
     *inner = NULL;
-    if (!drawing->mounts.count && !mount_points_list(drawing->arena, &drawing->mounts, error))
+    if (!drawing->mounts.count && !mounts_list(drawing->arena, &drawing->mounts, error))
         return false;
     list_each (point, &drawing->mounts) {
         if (!path_covers(folder, point->path))
@@ -92,7 +93,7 @@ static bool add_watchable(struct drawing *drawing, const char *path)
     if (!holds_labelled_files(drawing->plan, path) || lstat(path, &own) != 0)
         return false;
     const char *folder = S_ISDIR(own.st_mode) ? path : path_parent(drawing->arena, path);
-    const struct mount_point *inner;
+    const struct mount *inner;
     if (lstat(folder, &above) != 0 || (above.st_uid != own.st_uid && !(own.st_mode & S_IROTH)) ||
         !find_inner_mount(drawing, folder, &inner, &(struct error){0}) || inner)
         return false;
@@ -112,7 +113,7 @@ static bool add_readable(struct drawing *drawing, const char *path, struct error
         return true;
     }
     struct stat status;
-    const struct mount_point *inner = NULL;
+    const struct mount *inner = NULL;
     if (lstat(path, &status) != 0)
         return fail_errno(error, "cannot grant \"%s\"", path);
     if (S_ISDIR(status.st_mode) && !find_inner_mount(drawing, path, &inner, error))
@@ -171,7 +172,7 @@ static bool can_overlay(struct drawing *drawing, const char *path, const struct 
 static bool add_writable(struct drawing *drawing, const char *path, struct error *error)
 {
     struct stat status;
-    const struct mount_point *inner;
+    const struct mount *inner;
     if (lstat(path, &status) != 0)
         return fail_errno(error, "cannot grant \"%s\"", path);
     if (!find_inner_mount(drawing, path, &inner, error))

@@ -22,6 +22,7 @@ struct walk {
     struct entries *found;
     bool (*wanted)(void *context, const char *path, bool is_folder); /* NULL to find changes */
     void *context;
+    struct reads *reads; /* NULL unless it finds changes */
 };
 
 /* One folder on each side; -1 where that side has none. Where `written` is open, only the names in
@@ -68,6 +69,16 @@ static bool same_target(const struct folders *in, const char *name)
     char before[PATH_MAX + 1] = {0}, after[PATH_MAX + 1] = {0};
     return readlinkat(in->old, name, before, PATH_MAX) >= 0 &&
            readlinkat(in->new, name, after, PATH_MAX) >= 0 && text_equal(before, after);
+}
+
+/* Comparing a labelled file's bytes would count as a read, against the episode's later commands. */
+static bool is_known_unchanged(const struct walk *walk, const char *path, const struct stat *old,
+                               const struct stat *new)
+{
+    return walk->reads && old->st_mode &&
+           old->st_size ==
+               new->st_size &&memcmp(&old->st_mtim, &new->st_mtim, sizeof old->st_mtim) == 0 &&
+           reads_vouch(walk->reads, path, new);
 }
 
 static bool is_unchanged(const struct walk *walk, const struct folders *in, const char *name,
@@ -151,21 +162,21 @@ static void walk_entry(const struct walk *walk, const struct folders *in, const 
 
     old.st_mode = S_ISDIR(old.st_mode) ? 0 : old.st_mode;
     new.st_mode = S_ISDIR(new.st_mode) ? 0 : new.st_mode;
-    if ((old.st_mode || new.st_mode) && !is_unchanged(walk, in, name, &old, &new))
+    if ((old.st_mode || new.st_mode) && !is_known_unchanged(walk, path, &old, &new) &&
+        !is_unchanged(walk, in, name, &old, &new))
         list_push(walk->arena, &walk->found->list,
                   {layer, text_copy(walk->arena, below, strlen(below)),
                    text_copy(walk->arena, path, strlen(path)), old.st_mode, new.st_mode});
 }
 
-struct entries entries_find(struct arena *arena, const struct layers *layers,
-                            bool (*wanted)(void *context, const char *path, bool is_folder),
-                            void *context)
+static struct entries walk_layers(struct walk walk, const struct layers *layers)
 {
     struct entries found = {0};
+    walk.found = &found;
     list_each (layer, layers) {
-        struct walk walk = {arena, layer, &found, wanted, context};
-        struct folders top = {wanted ? -1 : layer->host, layer->view, wanted ? -1 : layer->written,
-                              ""};
+        walk.layer = layer;
+        struct folders top = {walk.wanted ? -1 : layer->host, layer->view,
+                              walk.wanted ? -1 : layer->written, ""};
         struct stat status = look_at(layer->view, ".");
         if (!status.st_mode) /* closed even to looking */
             chmod(fd_name(layer->view).text, 0700);
@@ -177,9 +188,16 @@ struct entries entries_find(struct arena *arena, const struct layers *layers,
     return found;
 }
 
-struct entries changes_find(struct arena *arena, const struct layers *layers)
+struct entries entries_find(struct arena *arena, const struct layers *layers,
+                            bool (*wanted)(void *context, const char *path, bool is_folder),
+                            void *context)
 {
-    return entries_find(arena, layers, NULL, NULL);
+    return walk_layers((struct walk){arena, .wanted = wanted, .context = context}, layers);
+}
+
+struct entries changes_find(struct arena *arena, const struct layers *layers, struct reads *reads)
+{
+    return walk_layers((struct walk){arena, .reads = reads}, layers);
 }
 
 bool entry_read(struct arena *arena, const struct entry *entry, bool old, int64_t *budget,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/blueprint.h"
+#include "episode/reads.h"
 
 /* A file or link, by where it is in a layer. */
 struct entry {
@@ -19,7 +20,7 @@ struct entries {
 
 /* The entries that differ from the host's in content, kind or permissions. Under an overlay this
  * costs what was changed, not what exists. */
-struct entries changes_find(struct arena *arena, const struct layers *layers);
+struct entries changes_find(struct arena *arena, const struct layers *layers, struct reads *reads);
 /* The entries now present, changed or not, whose absolute path `wanted` accepts. It is asked about
  * folders too, and those that it declines are not entered. */
 struct entries entries_find(struct arena *arena, const struct layers *layers,

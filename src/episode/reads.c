@@ -216,7 +216,8 @@ static void sort_the_pinned(struct reads *reads)
         if (watch->pin >= 0)
             list_push(reads->arena, &reads->pinned, watch);
     if (reads->pinned.count)
-        qsort(reads->pinned.items, reads->pinned.count, sizeof *reads->pinned.items, compare_inodes);
+        qsort(reads->pinned.items, reads->pinned.count, sizeof *reads->pinned.items,
+              compare_inodes);
 }
 
 bool reads_vouch(struct reads *reads, const char *path, const struct stat *status)

@@ -22,11 +22,11 @@ struct watch {
 
 struct reads {
     struct arena *arena;
-    int fd;                            /* inotify, or -1 while nothing is watched */
-    struct LIST(struct watch) watches; /* by watch descriptor, from 1 */
+    int fd;                                   /* inotify, or -1 while nothing is watched */
+    struct LIST(struct watch) watches;        /* by watch descriptor, from 1 */
     struct LIST(const struct watch *) pinned; /* sorted by inode */
-    struct label label;                /* read it through reads_label() */
-    struct labelled_paths files;       /* those read so far, perhaps with repeats */
+    struct label label;                       /* read it through reads_label() */
+    struct labelled_paths files;              /* those read so far, perhaps with repeats */
 };
 
 /* Public, and watching nothing. It costs no system call, and ends with the arena. */
@@ -42,7 +42,8 @@ const struct label *reads_label(struct reads *reads);
 void reads_join(struct reads *reads, const struct label *label);
 void reads_count(struct reads *reads, const struct labelled_path *file);
 /* Whether `status` is that of the labelled file that was at `path` when it was first watched, and
- * nothing has read or changed it. hutch asks before it opens a file, which would count as a read. */
+ * nothing has read or changed it. hutch asks before it opens a file, which would count as a read.
+ */
 bool reads_vouch(struct reads *reads, const char *path, const struct stat *status);
 /* A loop_handler for `fd`. It keeps the queue from overflowing, which counts every file as read. */
 void reads_drain(void *reads);

@@ -269,7 +269,8 @@ static bool release_sinks(struct releasing *releasing, struct error *error)
                         &releasing->result->evidence);
     if (!release_streams(releasing, error))
         return false;
-    struct entries changes = changes_find(releasing->arena, &episode->running.blueprint.layers);
+    struct entries changes =
+        changes_find(releasing->arena, &episode->running.blueprint.layers, episode->guard.reads);
     update_label(releasing);
     list_changes(releasing, &changes);
     if (strings_contain(releasing->sinks, "diff") && !release_diff(releasing, &changes, error))

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
-#include <mntent.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -100,19 +99,4 @@ bool tmpfs_has_user_attributes(void)
 {
     SCOPED_FD file = memfd_create("probe", MFD_CLOEXEC);
     return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
-}
-
-bool mount_points_list(struct arena *arena, struct mount_points *points, struct error *error)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (!table)
-        return fail_errno(error, "cannot read /proc/self/mounts");
-    struct mntent entry;
-    char line[4 * PATH_MAX];
-    while (getmntent_r(table, &entry, line, sizeof line))
-        list_push(arena, points,
-                  {text_copy(arena, entry.mnt_dir, strlen(entry.mnt_dir)),
-                   text_copy(arena, entry.mnt_type, strlen(entry.mnt_type))});
-    endmntent(table);
-    return true;
 }

@@ -20,10 +20,3 @@ int mount_as_owner(struct arena *arena, const struct privilege *privilege, const
 
 /* For anyone else: whether tmpfs can hold an overlay's notes, as it can from Linux 6.6. */
 bool tmpfs_has_user_attributes(void);
-
-struct mount_point {
-    const char *path, *type;
-};
-struct mount_points LIST(struct mount_point);
-
-bool mount_points_list(struct arena *arena, struct mount_points *points, struct error *error);
