@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+
 from support.files import wait_until
 from support.mocks import Echo
 from test_network import denied, python
@@ -117,7 +118,8 @@ def test_a_tool_is_held_to_its_time_and_size(hutch, decoy):
     script = "for tool in slow long lost; do hutch-call $tool; echo $?; done"
     run = hutch.run(script, tools=["slow", "long", "lost"]).ok()
     assert run.stdout == "125\n125\nhutch-call: cannot start lost: No such file or directory\n127\n"
-    assert "wall_time of 1 s" in run.stderr and "max_output of 1024 bytes" in run.stderr
+    assert "wall_time of 1 s" in run.stderr
+    assert "max_output of 1024 bytes" in run.stderr
     wait_until(lambda: not decoy.processes())
 
 

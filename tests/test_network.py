@@ -10,6 +10,7 @@ import sys
 import zipfile
 
 import pytest
+
 from support.files import wait_until
 from support.mocks import Certificate, Echo, NameServer, Reply, Server, Web, add_address
 
@@ -347,6 +348,12 @@ def test_the_broker_runs_only_when_needed_is_confined_and_dies_with_the_supervis
     assert (int(status["CapPrm"][0], 16), "0" in status["Uid"]) == (0, False)
     process.send_signal(signal.SIGKILL)
     wait_until(lambda: not decoy.processes())
+
+
+@pytest.mark.one_user
+def test_a_destination_is_never_mistaken_for_the_cells_own_server(hutch):
+    code = 'server = socket.create_server(("", 8080)); print(talk("mock.test", 8080))'
+    assert hutch.run(python(code), network=["mock.test:8080"]).ok().stdout == "EADDRINUSE\n"
 
 
 @pytest.mark.one_user

@@ -1,6 +1,7 @@
-"""A cell may read the customers' file, and may call the mirror, and cannot send one to the other."""
+"""A cell may read a labelled file, and may call a server, and cannot send the one to the other."""
 
 import pytest
+
 from support.files import wait_until
 from support.mocks import Echo, NameServer, Web
 from test_network import denied, python
@@ -25,7 +26,7 @@ def customers(decoy):
 
 READS = {
     "open": "data = open('customers.csv', 'rb').read()",
-    "another process": "import subprocess; data = subprocess.check_output(['cat', 'customers.csv'])",
+    "another process": "data = os.popen('cat customers.csv').buffer.read()",
     "copy": "os.system('cp customers.csv /tmp/copy'); data = open('/tmp/copy', 'rb').read()",
     "rename": "os.rename('customers.csv', 'other'); data = open('other', 'rb').read()",
     "hard link": "os.link('customers.csv', 'other'); data = open('other', 'rb').read()",
@@ -154,8 +155,9 @@ int main(int argc, char **argv)
     for (int i = 0; i < 100; i++) {
         connections[i] = socket(AF_INET, SOCK_STREAM, 0);
         setsockopt(connections[i], IPPROTO_TCP, 1 /* TCP_NODELAY */, &(int){1}, sizeof(int));
-        if (connect(connections[i], (void *)&mock, sizeof mock) || write(connections[i], ".", 1) < 0)
+        if (connect(connections[i], (void *)&mock, sizeof mock) != 0)
             return 1;
+        write(connections[i], ".", 1);
     }
     for (int i = 0; i < 100; i++)
         if (read(connections[i], data, 1) != 1)

@@ -7,6 +7,7 @@ import re
 import secrets
 
 import pytest
+
 from support.mocks import Certificate, Reply, Server, Web, add_address
 from test_network import denied, needs, python
 
@@ -213,6 +214,12 @@ def test_a_reply_that_could_hide_the_value_is_not_asked_for_and_not_passed_on(ap
     assert re.search("compressed.*502", api.curl("--compressed -r 0-5").stdout, re.S)
     asked = api.mock.requests[0].headers
     assert (asked.get_all("Accept-Encoding"), asked["Range"]) == (["identity"], None)
+
+
+def test_a_request_cannot_multiply_the_value_without_bound(api):
+    run = api.curl('-H "Many: ' + "$KEY" * 32 + '"')
+    assert re.search("limit of 32 times.*400", run.stdout, re.S)
+    assert api.mock.requests == []
 
 
 def test_a_value_that_trickles_back_is_taken_out(api, decoy):

@@ -141,7 +141,7 @@ static bool read_reply(struct conversation *talk, struct exchange *exchange, str
         }
     if (reply->status < HTTP_STATUS_OK)
         return fail(error, ERROR_UNAVAILABLE, "%s gave no final reply", talk->job->host);
-    return !exchange->swap.used || reply->framing == FRAMING_NONE ||
+    return !exchange->swap.uses || reply->framing == FRAMING_NONE ||
            headers_only_say(&reply->headers, "Content-Encoding", "identity") ||
            fail(error, ERROR_UNAVAILABLE,
                 "%s compressed its reply, so the secret cannot be taken out of it",

@@ -102,12 +102,12 @@ bool write_request_head(struct buffer *out, const struct head *request, struct s
     }
     buffer_format(out, "%s %s HTTP/1.1\r\n", request->method, request->target);
     list_each (header, &kept)
-        if (!swap->used || !disguises_reply(header))
+        if (!swap->uses || !disguises_reply(header))
             buffer_format(out, "%s: %s\r\n", header->name, header->value);
-    if (swap->used)
+    if (swap->uses)
         buffer_format(out, "Accept-Encoding: identity\r\n");
     end_head(out, request);
-    return true;
+    return swap_check(swap, error);
 }
 
 void write_reply_head(struct buffer *out, const struct head *reply, const struct swap *swap)

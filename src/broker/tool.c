@@ -87,6 +87,8 @@ static bool have_started(struct call *call, struct error *error)
     call->swap = swap_begin(&job->arena, &job->broker->vault, &handles);
     call->max_output = (size_t)json_integer_value(json_object_get(answer, "max_output"));
     swap_within(call->arguments, &call->swap);
+    if (!swap_check(&call->swap, error))
+        return false;
     call->input = arguments_text(call);
     return (fcntl(call->pipes[INPUT], F_SETFL, O_NONBLOCK) == 0 &&
             fcntl(call->pipes[OUTPUT], F_SETFL, O_NONBLOCK) == 0) ||

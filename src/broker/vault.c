@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "schema/broker_message.h"
 
-enum { VALUE_MAX_BYTES = 16 << 10 };
+enum { VALUE_MAX_BYTES = 16 << 10, MAX_USES = 32 };
 
 /* Editors add a byte-order mark and a line end, and servers would trim spaces and echo the rest. */
 static struct bytes as_meant(struct bytes saved)
@@ -15,7 +15,7 @@ static struct bytes as_meant(struct bytes saved)
     const char *start = text_after(saved.data, "\xef\xbb\xbf") ?: saved.data;
     start += strspn(start, blank);
     saved = (struct bytes){start, saved.size - (size_t)(start - saved.data)};
-    while (saved.size && memchr(blank, saved.data[saved.size - 1], strlen(blank)))
+    while (saved.size && strspn(saved.data + saved.size - 1, blank))
         saved.size--;
     return saved;
 }
@@ -112,13 +112,18 @@ struct bytes swap_in(struct swap *swap, struct bytes text)
     for (size_t at = 0; at < text.size;) {
         const char *value = NULL;
         list_each (pairing, &swap->values)
-            if (starts_at(text, at, pairing->inside))
+            if (starts_at(text, at, pairing->inside) && ++swap->uses <= MAX_USES)
                 value = pairing->outside;
         buffer_append(&result, value ?: text.data + at, value ? strlen(value) : 1);
         at += value ? HANDLE_LENGTH : 1;
-        swap->used |= value != NULL;
     }
     return buffer_finish(swap->arena, &result);
+}
+
+bool swap_check(const struct swap *swap, struct error *error)
+{
+    return swap->uses <= MAX_USES ||
+           fail(error, ERROR_INVALID, "handles are used more than the limit of %d times", MAX_USES);
 }
 
 /* Passes on the first `count` bytes of `text`, and returns how far past them the last form found

@@ -25,13 +25,15 @@ struct swap {
     struct arena *arena;
     struct pairings values; /* of the secrets that this sink may have */
     struct pairings forms;  /* all that is to be taken out of the reply */
-    bool used;              /* a value has been put in */
+    size_t uses;            /* of their handles */
 };
 
 struct swap swap_begin(struct arena *arena, const struct vault *vault,
                        const struct strings *handles);
-/* `text` with values in place of handles. */
+/* `text` with values in place of handles. Call swap_check() before any of it is sent. */
 struct bytes swap_in(struct swap *swap, struct bytes text);
+/* Fails if there were too many, since a value may be far longer than its handle. */
+bool swap_check(const struct swap *swap, struct error *error);
 /* Notes that a value was sent in a further encoding. */
 void swap_add_form(struct swap *swap, const char *inside, const char *outside);
 /* `text` without any form of a value. */

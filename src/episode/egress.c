@@ -217,8 +217,8 @@ static int notice_connection(struct egress *egress, const struct destination *bo
     bool is_call = egress_is_call(bound) && egress->host_tools.count;
     if (!is_call && !egress_may_connect(egress, &target, true))
         return egress->broker < 0 ? ENETUNREACH : ECONNREFUSED;
-    /* Where the candidate itself holds a port, the call reaches that and nothing more. */
-    return listener_open(egress, bound) || errno == EADDRINUSE ? 0 : errno;
+    /* Within a granted range of loopback, a server of the cell's own comes first. */
+    return listener_open(egress, bound) || (is_loopback && errno == EADDRINUSE) ? 0 : errno;
 }
 
 static int notice_datagram(struct egress *egress, const struct destination *bound)

@@ -19,9 +19,10 @@ struct query {
 
 static char name_character(unsigned char byte)
 {
-    if (byte >= 'A' && byte <= 'Z')
-        return (char)(byte - 'A' + 'a');
-    return byte && strchr("abcdefghijklmnopqrstuvwxyz0123456789-_", byte) ? (char)byte : '?';
+    static const char legal[] = "abcdefghijklmnopqrstuvwxyz0123456789-_";
+    const char *found =
+        byte ? strchr(legal, byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte) : NULL;
+    return *(found ?: "?");
 }
 
 static bool read_question(struct query *query, size_t size)
