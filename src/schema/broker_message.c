@@ -23,7 +23,8 @@ json_t *broker_message_receive(struct arena *arena, int socket, int *fds, size_t
     if (size <= 0)
         return NULL;
     json_t *message = json_loadb(text, (size_t)size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
-    return json_is_object(arena_keep_json(arena, message)) ? message : NULL;
+    arena_keep_json(arena, message);
+    return json_is_object(message) ? message : NULL;
 }
 
 const char *message_text(const json_t *message, const char *key)

@@ -1,4 +1,4 @@
-/* The broker's parts that need no cell: taking values out of replies, and its own confinement. */
+/* The broker's parts that need no cell: scrubbing, its messages and its own confinement. */
 #include "unit.h"
 
 #include <errno.h>
@@ -11,6 +11,7 @@
 
 #include "broker/confine.h"
 #include "broker/vault.h"
+#include "schema/broker_message.h"
 
 static const char *scrubbed_in_pieces(const struct swap *swap, const char *text, size_t step)
 {
@@ -52,6 +53,23 @@ static void what_is_held_back_says_nothing_of_the_value(void **state)
     assert_int_equal(passed_at_once(&swap, "data: 1\n\n"), strlen("data: 1\n\n"));
 }
 
+static void a_message_is_one_object_and_is_freed_once(void **state)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    assert_true(broker_message_send(ends[0], json_pack("{ss}", "ask", "send"), NULL, 0));
+    assert_true(broker_message_send(ends[0], json_array(), NULL, 0));
+    close(ends[0]);
+    struct arena arena = {0};
+    json_t *message = json_incref(broker_message_receive(&arena, ends[1], NULL, 0));
+    assert_null(broker_message_receive(&arena, ends[1], NULL, 0));
+    arena_free(&arena);
+    assert_int_equal(message->refcount, 1);
+    assert_string_equal(message_text(message, "ask"), "send");
+    json_decref(message);
+    close(ends[1]);
+}
+
 /* The number of the first thing that is not as it should be, or 0. */
 static int try_doors(void)
 {
@@ -88,6 +106,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_value_is_taken_out_however_the_reply_is_cut),
         cmocka_unit_test(what_is_held_back_says_nothing_of_the_value),
+        cmocka_unit_test(a_message_is_one_object_and_is_freed_once),
         cmocka_unit_test(the_confined_broker_can_only_connect),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
