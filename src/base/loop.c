@@ -14,6 +14,13 @@ int64_t monotonic_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+struct timespec time_until(int64_t due_us)
+{
+    int64_t left_us = due_us - monotonic_us();
+    return left_us > 0 ? (struct timespec){left_us / 1000000, left_us % 1000000 * 1000}
+                       : (struct timespec){0};
+}
+
 void loop_watch(struct loop *loop, int fd, short events, loop_handler *handler, void *context)
 {
     list_push(loop->arena, &loop->sources, {fd, events, NEVER, handler, context});
@@ -42,8 +49,7 @@ static void forget_removed(struct loop *loop)
 
 static void wait_for(struct pollfd *polled, size_t count, int64_t due_us)
 {
-    int64_t wait_us = MAX(due_us - monotonic_us(), 0);
-    struct timespec timeout = {wait_us / 1000000, wait_us % 1000000 * 1000};
+    struct timespec timeout = time_until(due_us);
     /* A supervisor that cannot wait cannot keep a deadline. Its death ends the cell. */
     if (ppoll(polled, count, due_us == NEVER ? NULL : &timeout, NULL) < 0 && errno != EINTR)
         abort();

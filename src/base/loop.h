@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -23,6 +24,8 @@ struct loop {
 };
 
 int64_t monotonic_us(void);
+/* Never negative, which ppoll would refuse. */
+struct timespec time_until(int64_t due_us);
 
 /* Calls `handler` each turn while `fd` is ready for `events`, has hung up or has failed. */
 void loop_watch(struct loop *loop, int fd, short events, loop_handler *handler, void *context);

@@ -77,8 +77,7 @@ bool cell_proceed(const struct cell *cell)
 
 static ssize_t receive(const struct cell *cell, void *message, size_t size, int *fds, size_t count)
 {
-    int64_t wait_us = MAX(cell->deadline_us - monotonic_us(), 0);
-    struct timespec timeout = {wait_us / 1000000, wait_us % 1000000 * 1000};
+    struct timespec timeout = time_until(cell->deadline_us);
     struct pollfd polled = {.fd = cell->requests, .events = POLLIN};
     if (TEMP_FAILURE_RETRY(ppoll(&polled, 1, &timeout, NULL)) != 1) {
         shutdown(cell->requests, SHUT_RDWR); /* a late reply must not answer the next request */
