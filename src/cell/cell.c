@@ -96,11 +96,13 @@ bool cell_await_built(struct cell *cell, struct error *error)
         return fail_errno(error, "cannot build the cell");
     if (size == 0)
         return fail(error, ERROR_INTERNAL, "the cell died while it was built (too little memory?)");
-    cell->root = handles[HANDLE_ROOT];
-    cell->store = handles[HANDLE_STORE];
-    cell->proc = handles[HANDLE_PROC];
-    cell->notices = handles[HANDLE_NOTICES];
-    cell->shared = handles[HANDLE_SHARED];
+    int *const places[HANDLE_COUNT] = {
+        [HANDLE_ROOT] = &cell->root,     [HANDLE_STORE] = &cell->store,
+        [HANDLE_PROC] = &cell->proc,     [HANDLE_NOTICES] = &cell->notices,
+        [HANDLE_SHARED] = &cell->shared, [HANDLE_SEGMENTS] = &cell->segments,
+    };
+    for (int i = 0, taken = 0; i < HANDLE_COUNT; i++)
+        *places[i] = greeting.handles & 1U << i ? handles[taken++] : -1;
     if (!greeting.built)
         *error = greeting.error;
     return greeting.built;
@@ -185,8 +187,8 @@ void cell_stop(struct cell *cell)
 
 void cell_destroy(struct cell *cell)
 {
-    int *handles[] = {&cell->requests, &cell->reports, &cell->root,  &cell->store,
-                      &cell->proc,     &cell->notices, &cell->shared};
+    int *handles[] = {&cell->requests, &cell->reports, &cell->root,   &cell->store,
+                      &cell->proc,     &cell->notices, &cell->shared, &cell->segments};
     cell_stop(cell);
     array_each (handle, handles)
         fd_close(*handle);

@@ -17,6 +17,7 @@ struct cell {
     int root, store, proc;
     int notices;         /* the seccomp listener */
     int shared;          /* a detached mount of the shared folder, or -1 */
+    int segments;        /* under the watchdog, the list of its System V shared memory; or -1 */
     int64_t deadline_us; /* no wait for init lasts beyond it */
     pid_t pid;           /* init's, until it is stopped */
 };
@@ -31,7 +32,7 @@ struct cell_command {
     bool last;
 };
 
-#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, 0})
+#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, -1, 0})
 
 /* Starting returns at once, so that the supervisor can work while init builds. */
 bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error);

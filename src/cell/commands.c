@@ -91,16 +91,21 @@ static int spawn(struct server *server, const struct request *request, const int
     return failure;
 }
 
-static void reap(struct server *server, int flags)
+/* Returns how many it reaped besides the command. */
+static int64_t reap(struct server *server, int flags)
 {
     int status;
+    int64_t others = 0;
     for (pid_t pid; (pid = waitpid(-1, &status, flags | __WALL)) > 0;) {
         if (pid == server->command && !WIFSTOPPED(status)) {
             server->command = 0;
             server->report.status = status;
             server->ended = true;
+        } else {
+            others += !WIFSTOPPED(status);
         }
     }
+    return others;
 }
 
 struct cull {
@@ -163,7 +168,7 @@ static void send_report(struct server *server)
 static _Noreturn void end_everything(struct server *server)
 {
     kill(-1, SIGKILL);
-    reap(server, 0);
+    server->report.left_behind = reap(server, 0);
     if (server->ended)
         send_report(server);
     _exit(0);

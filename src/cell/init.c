@@ -43,6 +43,16 @@ static bool make_the_namespaces(struct init *init, struct error *error)
            fail_errno(error, "cannot bring up the cell's loopback");
 }
 
+/* For the watchdog. The list is of the IPC namespace that opens it, whoever then reads it. */
+static bool open_the_segments(struct init *init, struct error *error)
+{
+    if (!init->recipe->limits.max_tasks)
+        return true;
+    init->handles[HANDLE_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+    return init->handles[HANDLE_SEGMENTS] >= 0 ||
+           fail(error, ERROR_UNAVAILABLE, "the watchdog cannot read /proc/sysvipc/shm: %m");
+}
+
 static bool set_limit(int resource, rlim_t value)
 {
     return setrlimit(resource, &(struct rlimit){value, value}) == 0;
@@ -87,14 +97,42 @@ static bool install_the_filter(struct init *init, struct error *error)
     return true;
 }
 
+/* clang-format off */
 static init_step *const steps[] = {
-    await_the_tracer,    come_under_the_limits,   forget_the_supervisor, stop_core_dumps,
-    take_the_host_uid,   die_with_the_supervisor, /* after the change of uid, which clears the
-                                                     signal */
-    make_the_namespaces, start_the_ruleset,       make_the_root,         furnish_the_root,
-    mount_proc,          enter_the_root,          leave_the_hosts_users, limit_the_tasks,
-    drop_capabilities,   enforce_the_ruleset,     close_the_rest,        install_the_filter,
+    await_the_tracer,
+    come_under_the_limits,
+    forget_the_supervisor,
+    stop_core_dumps,
+    take_the_host_uid,
+    die_with_the_supervisor, /* after the change of uid, which clears the signal */
+    make_the_namespaces,
+    open_the_segments,
+    start_the_ruleset,
+    make_the_root,
+    furnish_the_root,
+    mount_proc,
+    enter_the_root,
+    leave_the_hosts_users,
+    limit_the_tasks,
+    drop_capabilities,
+    enforce_the_ruleset,
+    close_the_rest,
+    install_the_filter,
 };
+/* clang-format on */
+
+static bool greet(const struct init *init, struct greeting *greeting)
+{
+    int fds[HANDLE_COUNT];
+    size_t count = 0;
+    for (int i = 0; greeting->built && i < HANDLE_COUNT; i++) {
+        if (init->handles[i] >= 0) {
+            greeting->handles |= 1U << i;
+            fds[count++] = init->handles[i];
+        }
+    }
+    return fd_send(init->requests, greeting, sizeof *greeting, fds, count);
+}
 
 _Noreturn void init_main(const struct recipe *recipe, int requests, int reports)
 {
@@ -105,10 +143,7 @@ _Noreturn void init_main(const struct recipe *recipe, int requests, int reports)
     array_each (step, steps)
         greeting.built = greeting.built && (*step)(&init, &greeting.error);
 
-    size_t count = init.handles[HANDLE_SHARED] < 0 ? HANDLE_SHARED : HANDLE_COUNT;
-    if (!fd_send(init.requests, &greeting, sizeof greeting, init.handles,
-                 greeting.built ? count : 0) ||
-        !greeting.built)
+    if (!greet(&init, &greeting) || !greeting.built)
         _exit(1);
     array_each (handle, init.handles)
         fd_close(handle);

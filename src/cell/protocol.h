@@ -12,9 +12,18 @@ enum { INIT_REQUESTS_FD = 47 };
 /* Init's first message. Without `built`, no descriptors come with it. */
 struct greeting {
     bool built;
+    unsigned handles; /* a bit for each HANDLE_ that comes with it */
     struct error error;
 };
-enum { HANDLE_ROOT, HANDLE_STORE, HANDLE_PROC, HANDLE_NOTICES, HANDLE_SHARED, HANDLE_COUNT };
+enum {
+    HANDLE_ROOT,
+    HANDLE_STORE,
+    HANDLE_PROC,
+    HANDLE_NOTICES,
+    HANDLE_SHARED,
+    HANDLE_SEGMENTS,
+    HANDLE_COUNT,
+};
 
 enum request_kind {
     REQUEST_SPAWN,        /* with the strings' file and three streams; answered by a report */
@@ -54,4 +63,5 @@ struct report {
     int start_failure;                 /* the errno that kept the command from starting, or 0 */
     int status;                        /* as waitpid gives it */
     int64_t bytes_read, bytes_written; /* by the processes reaped since the report before */
+    int64_t left_behind;               /* processes that were killed when everything ended */
 };

@@ -51,9 +51,15 @@ bool limits_attach(struct limits *limits, struct limited_cell cell, struct error
     return !limits->enforcer->attach || limits->enforcer->attach(limits, cell, error);
 }
 
+void limits_note_processes(struct limits *limits, int64_t count)
+{
+    limits->too_many |= count > limits->envelope.processes;
+}
+
 bool limits_hold(struct limits *limits, enum outcome *outcome)
 {
-    return limits->enforcer->hold(limits, outcome);
+    return limits->enforcer->hold(limits, outcome) &&
+           (!limits->too_many || limit_passed(outcome, OUTCOME_PROCESSES));
 }
 
 int64_t limits_period_us(const struct limits *limits)

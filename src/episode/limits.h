@@ -8,10 +8,11 @@
 
 struct limits;
 
-/* What the watchdog needs to see and signal a built cell. Both outlive the limits. */
+/* What the watchdog needs to see and signal a built cell. All outlive the limits. */
 struct limited_cell {
-    int proc;  /* the cell's own /proc, where its init is 1 */
-    int store; /* the tmpfs that holds all that it writes */
+    int proc;     /* the cell's own /proc, where its init is 1 */
+    int store;    /* the tmpfs that holds all that it writes */
+    int segments; /* its /proc/sysvipc/shm, if `max_tasks` was set */
 };
 
 struct draw {
@@ -30,9 +31,10 @@ bool limits_create(struct arena *arena, const char *episode, const struct envelo
 /* After the cell is built and before its first command. */
 bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error);
 
-/* Call at least every limits_period_us(), which may change with each call; when a command exits,
- * before the rest are killed; and once more after the last process has died. Returns false, with
- * the outcome, once the cell has passed a limit. */
+/* Says that the cell had this many processes at once, which the watchdog may not have seen. */
+void limits_note_processes(struct limits *limits, int64_t count);
+/* Call at least every limits_period_us(), which may change with each call, and once more after the
+ * last process has died. Returns false, with the outcome, once the cell has passed a limit. */
 bool limits_hold(struct limits *limits, enum outcome *outcome);
 int64_t limits_period_us(const struct limits *limits);
 

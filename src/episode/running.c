@@ -80,7 +80,8 @@ bool running_await(struct running *running, struct error *error)
     cell->deadline_us = monotonic_us() + BUILD_TIME_US;
     if (!cell_await_built(cell, error) ||
         !layers_open(running->arena, &running->blueprint, cell, error) ||
-        !limits_attach(running->limits, (struct limited_cell){cell->proc, cell->store}, error))
+        !limits_attach(running->limits,
+                       (struct limited_cell){cell->proc, cell->store, cell->segments}, error))
         return false;
     int64_t now_us = monotonic_us();
     cell->deadline_us = now_us + envelope->wall_time * 1000000;
@@ -200,6 +201,7 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     execution->bytes_read = running->latest.bytes_read;
     execution->bytes_written = running->latest.bytes_written;
     streams_finish(arena, streams);
+    limits_note_processes(running->limits, running->latest.left_behind);
     check_limits(running);
     running_judge(running, execution);
     int cause = running->latest.start_failure;

@@ -6,7 +6,9 @@ from pathlib import Path
 
 TOP = Path("/sys/fs/cgroup")
 V1_CONTROLLERS = {"memory", "pids", "cpu", "cpuacct"}
-OUTSIDE = "hutch-outside"  # on v2, where hutch moves the processes that shared its cgroup
+# On v2, hutch moves the processes of its cgroup here. Those of a decoy start here, since hutch could
+# not move nsenter, which is in another PID namespace.
+OUTSIDE = "hutch-outside"
 MAX_TASKS = 4096
 MAX_MEMORY = 4 << 30
 CAPS = {"pids.max": MAX_TASKS, "memory.max": MAX_MEMORY, "memory.limit_in_bytes": MAX_MEMORY}
@@ -34,6 +36,8 @@ def make_capped(name: str) -> list[Path]:
     folders = [parent / name for parent in parents]
     for folder in folders:
         folder.mkdir()
+        if not (folder / "tasks").exists():
+            (folder / OUTSIDE).mkdir()
         for file, cap in CAPS.items():
             if (folder / file).exists():
                 (folder / file).write_text(str(cap))
@@ -44,7 +48,7 @@ def entrance(folder: Path) -> Path:
     """The file to which a process writes 0 to move in. On v1, `tasks` is much the faster."""
     if (folder / "tasks").exists():
         return folder / "tasks"
-    return (folder / OUTSIDE if (folder / OUTSIDE).exists() else folder) / "cgroup.procs"
+    return folder / OUTSIDE / "cgroup.procs"
 
 
 def delegate(folder: Path, uid: int, gid: int) -> None:

@@ -19,6 +19,7 @@ struct limits {
     int64_t period_us;
     struct cgroups cgroups; /* those made for this cell */
     const char *detail;
+    bool too_many; /* processes were noted */
 };
 
 struct limits_order {

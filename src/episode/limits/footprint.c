@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "episode/limits/numbers.h"
 
 enum { KIB = 1024, BLOCK_BYTES = 512, STATUS_BYTES = 8192 };
@@ -106,11 +107,30 @@ static int64_t memfd_bytes(struct survey *survey, const struct census *census)
     return bytes;
 }
 
+/* A line ends with the segment's resident bytes and its swapped bytes. */
+static int64_t segment_bytes(const struct survey *survey)
+{
+    enum { LIST_MAX_BYTES = 16 << 20, RSS = 14, SWAP = 15 };
+    struct bytes list;
+    int64_t bytes = 0;
+    if (lseek(survey->source->cell.segments, 0, SEEK_SET) != 0 ||
+        !file_read_fd(survey->arena, survey->source->cell.segments, LIST_MAX_BYTES, &list,
+                      &(struct error){0}))
+        return 0;
+    struct strings lines = text_split(survey->arena, list.data, "\n");
+    list_each (line, &lines) {
+        struct strings fields = text_split(survey->arena, *line, " ");
+        if (fields.count > SWAP)
+            bytes += strtoll(fields.items[RSS], NULL, 10) + strtoll(fields.items[SWAP], NULL, 10);
+    }
+    return bytes;
+}
+
 /* What is held as files, whether or not any process maps it. */
 static int64_t file_bytes(struct survey *survey, const struct census *census)
 {
     struct statfs store;
-    int64_t bytes = memfd_bytes(survey, census);
+    int64_t bytes = memfd_bytes(survey, census) + segment_bytes(survey);
     if (fstatfs(survey->source->cell.store, &store) == 0)
         bytes += (int64_t)(store.f_blocks - store.f_bfree) * store.f_bsize;
     return bytes;
@@ -157,8 +177,9 @@ static bool maps_uncounted_shmem(const struct survey *survey, const char *line)
         return false;
     char *end;
     unsigned long major = strtoul(line, &end, 16), minor = strtoul(end + (*end == ':'), &end, 16);
-    struct memfd mapped = {.inode = strtoull(end, NULL, 10)};
-    return makedev(major, minor) == survey->source->shmem_device &&
+    struct memfd mapped = {.inode = strtoull(end, &end, 10)};
+    bool is_segment = text_after(end + strspn(end, " "), "/SYSV");
+    return makedev(major, minor) == survey->source->shmem_device && !is_segment &&
            !(survey->memfds.count &&
              bsearch(&mapped, survey->memfds.items, survey->memfds.count, sizeof mapped, by_inode));
 }

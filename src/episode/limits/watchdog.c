@@ -144,7 +144,8 @@ struct limits *watchdog_create(const struct limits_order *order)
     watchdog->limits = (struct limits){&enforcer, *order->envelope, THROTTLE_POLL_US};
     watchdog->arena = watchdog->throttle.arena = order->arena;
     watchdog->earlier_cpu_us = reaped_cpu_us();
-    /* One for init, and one too many: a refused fork leaves no trace, but that process does. */
-    *order->entry = (struct cell_limits){.cgroup = -1, .max_tasks = order->envelope->processes + 2};
+    /* A refused fork leaves no trace, so there is room for init and for two tasks too many: that is
+     * still one too many when the process that was refused has given up and exited. */
+    *order->entry = (struct cell_limits){.cgroup = -1, .max_tasks = order->envelope->processes + 3};
     return &watchdog->limits;
 }
