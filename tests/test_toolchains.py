@@ -132,6 +132,7 @@ def test_an_activated_venv_is_the_one_that_runs(hutch, decoy, place, options):
     assert str(venv) in output
 
 
+@pytest.mark.one_user
 def test_a_venvs_script_brings_its_python(hutch, decoy):
     """For a path with a space, pip writes a shell script in place of a plain shebang."""
     venv = make_venv(decoy, decoy.work / "my venv")
@@ -313,6 +314,7 @@ def test_a_rust_that_rustup_lacks_is_an_error(hutch, decoy):
 
 
 @pytest.mark.skipif(not GO, reason="needs go")
+@pytest.mark.one_user
 def test_go_builds_and_fits_the_grant(hutch):
     source = 'package main\nimport "runtime"\nfunc main() { println(runtime.GOMAXPROCS(0)) }'
     run = hutch.run([GO, "run", "main.go"], files={"main.go": source}, cpu=2, wall_time=100).ok()
