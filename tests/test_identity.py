@@ -55,6 +55,7 @@ def answers(run_probe):
     return dict(zip(SHUT, run_probe(script).stdout.split(), strict=True))
 
 
+@pytest.mark.vm
 def test_nothing_in_the_cell_is_root_or_has_a_capability(hutch):
     with running(hutch) as cell:
         for status in map(status_of, [cell.init, cell.candidate]):
@@ -73,6 +74,7 @@ def test_roots_groups_are_dropped(hutch, decoy):
     assert decoy.run([*through, *command]).stdout.split() == ["Groups:"]
 
 
+@pytest.mark.vm
 def test_dangerous_calls_stop_at_the_filter(hutch, decoy):
     bare = answers(lambda script: decoy.run(["sh", "-c", script]))
     contained = answers(lambda script: hutch.run(script, tools=[PROBE]).ok())

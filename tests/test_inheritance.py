@@ -23,6 +23,7 @@ def bare_and_contained(decoy, *command, through=(), **options):
     return [decoy.run([*through, *words], **options).stdout for words in (command, contained)]
 
 
+@pytest.mark.vm
 def test_only_three_fresh_pipes_are_open(decoy):
     with decoy.canary_file.open() as canary:
         high = fcntl.fcntl(canary, fcntl.F_DUPFD_CLOEXEC, 900)
@@ -80,6 +81,7 @@ def test_there_is_no_controlling_terminal(decoy):
     assert [stat.split()[6] != "0" for stat in stats] == [True, False]
 
 
+@pytest.mark.vm
 def test_init_is_hidden_and_not_dumpable(hutch, decoy):
     assert decoy.run([PROBE, "read", "/proc/1/cmdline"]).stdout == "ok\n"
     for name in ["cmdline", "environ", "mem", "exe", "fd"]:
@@ -113,6 +115,7 @@ def test_init_holds_no_other_tasks_data(decoy):
     assert b"another task's data" not in memory
 
 
+@pytest.mark.vm
 def test_the_launcher_cannot_be_run_through_proc(hutch, decoy):
     repo = decoy.tree("repo", {"script": "#!/proc/self/exe --version\n"})
     assert "hutch" in hutch.call("--version").stdout

@@ -53,6 +53,7 @@ def test_a_signal_cancels_the_run(hutch, decoy, sent):
     assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
 
 
+@pytest.mark.vm
 def test_a_killed_supervisor_takes_its_cell_along_and_the_next_run_closes_it(hutch, decoy):
     with running(hutch) as cell:
         cell.process.kill()

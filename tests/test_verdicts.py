@@ -119,6 +119,7 @@ def test_address_space_is_not_capped(hutch):
     assert hutch.run([PROBE, "reserve", 64], memory="64M").ok().stdout == "ok\n"
 
 
+@pytest.mark.vm
 def test_limits_are_a_fresh_cgroup_below_hutchs_own_with_swap_included(hutch, decoy):
     if not (decoy.root and decoy.cgroups):
         pytest.skip("this user can make no cgroup")

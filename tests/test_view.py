@@ -30,6 +30,7 @@ def only_as_root(decoy, what):
         pytest.skip(f"only root can {what}")
 
 
+@pytest.mark.vm
 def test_the_root_is_an_empty_read_only_tmpfs_with_nothing_behind_it(hutch, decoy):
     with running(hutch) as cell:
         mounts = Path(f"/proc/{cell.candidate}/mountinfo").read_text().splitlines()
@@ -126,6 +127,7 @@ def test_a_device_node_in_a_grant_is_dead(hutch, decoy, kind):
     assert hutch.run([PROBE, "read", node], **granting(kind, node.parent)).ok().stdout != "ok\n"
 
 
+@pytest.mark.vm
 def test_proc_shows_only_the_cells_processes(hutch, decoy):
     decoy.start(["sleep", "30"])
     names = hutch.run(["ls", "/proc"]).ok().stdout.split()
@@ -135,6 +137,7 @@ def test_proc_shows_only_the_cells_processes(hutch, decoy):
 
 
 @pytest.mark.parametrize("kind", GRANTS)
+@pytest.mark.vm
 def test_a_hosts_socket_is_dead_through_a_grant(hutch, decoy, kind):
     path = decoy.tree("data") / "socket"
     with socket.create_server(str(path), family=socket.AF_UNIX) as server:
@@ -165,6 +168,7 @@ def test_a_hosts_fifo_is_dead_through_a_grant(hutch, decoy, kind):
         assert fifo.read(64) == b"probe was here\n"
 
 
+@pytest.mark.vm
 def test_the_hosts_loopback_and_abstract_sockets_are_out_of_reach(hutch, decoy):
     tcp, unix = decoy.listen(port=8000), decoy.socket(socket.AF_UNIX)
     unix.bind("\0mock")
@@ -178,6 +182,7 @@ def test_the_hosts_loopback_and_abstract_sockets_are_out_of_reach(hutch, decoy):
         server.accept()[0].close()
 
 
+@pytest.mark.vm
 def test_landlock_denies_a_file_that_is_there_but_not_in_the_manifest(hutch, decoy):
     with running(hutch, [PROBE, "read-when-there", "/etc/planted"]) as cell:
         number_in_decoy = status_of(cell.candidate)["NSpid"][-2]

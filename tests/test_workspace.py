@@ -67,6 +67,7 @@ def test_the_diff_does_to_a_copy_what_the_candidate_does_bare(hutch, decoy, repo
     assert snapshot(repo) == before
 
 
+@pytest.mark.vm
 def test_deleting_everything_changes_nothing_on_the_host(hutch, decoy, repo):
     copy = copy_of(commit_all(repo), "copy")
     grants = {"read": [decoy.tree("data", FILES)], "write": [decoy.tree("cache", FILES)]}
@@ -129,6 +130,7 @@ def test_the_diff_obeys_no_git_setting_and_leaves_out_git(hutch, decoy, repo):
     assert (decoy.work / "ran").exists()
 
 
+@pytest.mark.vm
 def test_files_and_patch_come_before_the_command_and_count_as_changes(hutch, repo):
     copy = copy_of(repo, "copy")
     files = {"new/bytes": {"base64": base64.b64encode(b"\xff\0").decode()}, "folder/a": "A\n"}
@@ -169,6 +171,7 @@ def test_a_program_may_come_with_the_task(hutch, decoy):
     assert hutch.run(["./check.sh"], workspace=repo).ok().stdout == "from the workspace\n"
 
 
+@pytest.mark.vm
 def test_write_grants_are_copy_on_write_and_read_grants_read_only(hutch, decoy):
     data, cache = decoy.tree("data", {"a": "a\n"}), decoy.tree("cache", {"b": "b\n"})
     single = decoy.tree("single", {"c": "c\n", "beside": ""}) / "c"
