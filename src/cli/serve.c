@@ -1,8 +1,11 @@
 /* hutch serve */
+#include <unistd.h>
+
 #include "cli/cli.h"
 #include "cli/invocation.h"
 #include "episode/limits.h"
 #include "host/operator.h"
+#include "schema/result.h"
 #include "serve/dispatcher.h"
 
 static const struct option_row options[] = {
@@ -11,6 +14,13 @@ static const struct option_row options[] = {
     LEDGER_OPTION,
     {0},
 };
+
+/* A client reads only the replies, so it is told there too. */
+static int refuse_to_start(const struct error *error)
+{
+    print_json(STDOUT_FILENO, failure_to_json(NULL, error), &(struct error){0});
+    return report_failure(error);
+}
 
 int command_serve(int argc, char **argv)
 {
@@ -26,7 +36,7 @@ int command_serve(int argc, char **argv)
         !option_jobs(&line, 4, &service.most_running, &error) ||
         !config_from_options(arena, &line, &config, &error) ||
         !path_from_here(arena, ".", &service.folder, &error))
-        return report_failure(&error);
+        return refuse_to_start(&error);
     limits_prepare();
     service.stop = catch_stop_signals(arena);
     return serve(arena, &service, &error) ? 0 : report_failure(&error);

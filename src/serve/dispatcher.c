@@ -227,6 +227,15 @@ static void cancel(struct dispatcher *dispatcher, json_t *request)
     reply(dispatcher, id, json_object());
 }
 
+/* Where no id could be read, the line's number tells the caller which request failed. */
+static void refuse_line(struct dispatcher *dispatcher, json_t *id, const struct error *error)
+{
+    json_t *body = reply_failure(error);
+    if (!id)
+        json_object_set_new(body, "line", json_integer((json_int_t)dispatcher->input.number));
+    reply(dispatcher, id, body);
+}
+
 static void route(struct dispatcher *dispatcher, struct bytes line)
 {
     SCOPED_ARENA(scratch);
@@ -241,7 +250,7 @@ static void route(struct dispatcher *dispatcher, struct bytes line)
                       operation_find(&request, &operation, &error);
     json_t *id = json_object_get(request.root, "id");
     if (!understood)
-        reply(dispatcher, id, reply_failure(&error));
+        refuse_line(dispatcher, id, &error);
     else if (operation->scope == SCOPE_DECISION)
         reply(dispatcher, id,
               operation->decide(&request, &body, &error) ? body : reply_failure(&error));
