@@ -20,12 +20,27 @@ void plan_derive(struct arena *arena, struct plan *plan)
         drop_tracing(arena, &plan->selection);
 }
 
+static json_t *labels_to_json(const struct labelled_paths *paths)
+{
+    SCOPED_ARENA(scratch);
+    json_t *labels = json_object();
+    list_each (entry, paths) {
+        bool is_text = bytes_are_utf8(bytes_of(entry->path));
+        json_object_set_new(labels,
+                            is_text ? entry->path : text_percent_encode(scratch, entry->path),
+                            label_to_json(&entry->label));
+    }
+    return labels;
+}
+
 json_t *plan_to_json(const struct plan *plan)
 {
     json_t *escalations = json_array();
     list_each (escalation, &plan->selection.escalations)
         json_array_append_new(escalations, escalation_to_json(escalation));
+    json_t *resolved = resolved_to_json(&plan->resolved);
+    json_object_set_new(resolved, "labels", labels_to_json(&plan->labelled.paths));
     return json_pack("{so ss so so so}", "manifest", manifest_to_json(&plan->manifest), "tier",
                      tier_names[plan->selection.tier], "profile", profile_to_json(&plan->selection),
-                     "escalations", escalations, "resolved", resolved_to_json(&plan->resolved));
+                     "escalations", escalations, "resolved", resolved);
 }
