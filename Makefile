@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
@@ -30,6 +30,11 @@ demo:
 test: setup
 	meson test -C build --print-errorlogs
 	$(VENV)/python -m pytest $(PYTEST_ARGS)
+
+# Inspect, Ray, installing with pip and make, and 20,000 runs.
+test-harness: setup
+	@scripts/setup harness
+	$(VENV)/python -m pytest tests/harness --numprocesses 2 --dist loadfile
 
 test-unprivileged: setup
 	scripts/unprivileged $(VENV)/python -m pytest -p no:cacheprovider $(PYTEST_ARGS)
@@ -52,7 +57,7 @@ cross-aarch64:
 # `make bench MEASURES="startup output"` takes only those.
 bench: setup
 	@scripts/setup bench
-	$(VENV)/python -m bench $(MEASURES)
+	PYTHONPATH=python $(VENV)/python -m bench $(MEASURES)
 
 lint: lint-format lint-tidy lint-ruff lint-mypy
 
@@ -72,6 +77,7 @@ lint-ruff:
 	$(VENV)/ruff format --check
 
 lint-mypy:
+	@scripts/setup harness
 	$(VENV)/mypy
 
 install: all

@@ -22,6 +22,10 @@ if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
 
+# What a wheel installs as data lands in the environment's top folder, beside bin/.
+top_folder = get_option('wheel') ? get_option('datadir') : ''
+helper_folder = top_folder / 'libexec/hutch'
+
 source_root = include_directories('src')
 jansson = dependency('jansson', version: '>=2.13')
 sodium = dependency('libsodium')
@@ -40,7 +44,7 @@ subdir('src/cli')
 hutch = executable('hutch', sources, dependencies: core, install: true)
 
 subdir('src/broker')
-executable('hutch-broker', broker_main, dependencies: broker, install: true, install_dir: 'libexec/hutch')
+executable('hutch-broker', broker_main, dependencies: broker, install: true, install_dir: helper_folder)
 # Static, so that a cell needs nothing else to run it. Sanitizers cannot link statically.
 executable(
   'hutch-call', call_main,
@@ -49,16 +53,21 @@ executable(
   pie: false,
   override_options: ['b_sanitize=none', 'b_pie=false'],
   install: true,
-  install_dir: 'libexec/hutch',
+  install_dir: helper_folder,
 )
 
 # Optional: without Z3, `hutch policy compare` says that it is unavailable.
 z3 = dependency('z3', required: false)
 if z3.found()
   subdir('src/compare')
-  executable('hutch-compare', sources, dependencies: [core, z3], install: true, install_dir: 'libexec/hutch')
+  executable('hutch-compare', sources, dependencies: [core, z3], install: true, install_dir: helper_folder)
 endif
 
-install_data('packaging/apparmor/hutch', install_dir: get_option('datadir') / 'hutch/apparmor')
+install_data('packaging/apparmor/hutch', install_dir: top_folder / 'share/hutch/apparmor')
 
-subdir('tests')
+if get_option('wheel')
+  subdir('python')
+else
+  subdir('src/lib')
+  subdir('tests')
+endif

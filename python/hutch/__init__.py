@@ -1,0 +1,42 @@
+"""Runs code that a model wrote in a cell that is built for it and destroyed after it.
+
+    result = hutch.run(["python3", "-c", "print(1)"], release=["stdout"])
+
+Every decision is made by the `hutch` program, to which this package only carries requests.
+"""
+
+from . import evidence, lifecycle, manifest, policy, provenance, tiers
+from .client import Client
+from .errors import HutchError, InternalError, InvalidError, RefusedError, UnavailableError
+from .evidence import Result, StructuredEvidence
+from .lifecycle import Episode, execute, map, run, submit
+from .manifest import CapabilityManifest
+from .policy import PolicyRule
+from .provenance import DataLabel
+from .task import Task
+
+__all__ = [
+    "CapabilityManifest",
+    "Client",
+    "DataLabel",
+    "Episode",
+    "HutchError",
+    "InternalError",
+    "InvalidError",
+    "PolicyRule",
+    "RefusedError",
+    "Result",
+    "StructuredEvidence",
+    "Task",
+    "UnavailableError",
+    "evidence",
+    "execute",
+    "lifecycle",
+    "manifest",
+    "map",
+    "policy",
+    "provenance",
+    "run",
+    "submit",
+    "tiers",
+]

@@ -1,0 +1,96 @@
+"""Requests that start work, as futures. `lifecycle` blocks on them and `aio` awaits them."""
+
+import os
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Self
+
+from ._json import Content, Json, StrPath, decode_content
+from .client import Client, shared
+from .errors import InvalidError
+from .evidence import Result
+from .task import Command, EpisodeFields, ExecFields, as_request
+
+
+def run(client: Client | None, task: Mapping[str, object]) -> Future[Result]:
+    return _start(client, "run", task)
+
+
+def execute(client: Client | None, task: Mapping[str, object]) -> Future[Result]:
+    return _start(client, "execute", task, sandbox=os.environ.get("SANDBOX"))
+
+
+def _start(
+    client: Client | None, op: str, task: Mapping[str, object], **fields: object
+) -> Future[Result]:
+    name = task.get("id")
+    return (client or shared()).request(
+        op, lambda reply: Result.from_json(reply, name), **as_request(task), **fields
+    )
+
+
+class Window:
+    """The runs that a `map` has started and not yet given out. Leaving it cancels them."""
+
+    def __init__(self, client: Client | None) -> None:
+        self.client = client or shared()
+        self.runs: deque[Future[Result]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for future in reversed(self.runs):
+            future.cancel()
+
+    @property
+    def full(self) -> bool:
+        """Far enough ahead that one slow task leaves no core idle."""
+        return len(self.runs) >= 32 * self.client.jobs
+
+    def add(self, task: Mapping[str, object]) -> None:
+        try:
+            future = run(self.client, task)
+        except InvalidError as error:  # keeps its place in the order
+            future = Future()
+            future.set_exception(error)
+        self.runs.append(future)
+
+
+@dataclass(frozen=True)
+class OpenEpisode:
+    client: Client
+    id: str
+    workspace: str
+
+    def exec(self, command: Command, fields: ExecFields) -> Future[Result]:
+        return self.client.request(
+            "exec", Result.from_json, episode=self.id, command=command, **fields
+        )
+
+    def write(self, path: StrPath, content: Content) -> Future[None]:
+        return self.tell("write", path=path, content=content)
+
+    def read(self, path: StrPath) -> Future[bytes]:
+        return self.client.request("read", _content_as_bytes, episode=self.id, path=path)
+
+    def tell(self, op: str, **fields: object) -> Future[None]:
+        return self.client.request(op, lambda _: None, episode=self.id, **fields)
+
+
+def open_episode(client: Client | None, fields: EpisodeFields) -> Future[OpenEpisode]:
+    owner, task = client or shared(), dict(fields)
+    bound = {"max_commands": task.pop("max_commands")} if "max_commands" in task else {}
+    folder = os.path.join(os.getcwd(), fields.get("folder", ""))
+    task.pop("folder", None)
+    request = {"task": task, "folder": folder, **bound}
+    return owner.request(
+        "open", lambda reply: OpenEpisode(owner, reply["episode"], reply["workspace"]), **request
+    )
+
+
+def _content_as_bytes(reply: Json) -> bytes:
+    content = decode_content(reply["content"])
+    return content.encode() if isinstance(content, str) else content

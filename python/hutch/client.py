@@ -1,0 +1,279 @@
+"""A `hutch serve` process and the requests that wait on it.
+
+One thread writes requests and another reads replies, so that a caller never blocks on the pipes
+and an interrupt never tears a line. When this process ends, however it ends, the pipes close and
+`hutch serve` destroys every cell that it held.
+"""
+
+import atexit
+import contextlib
+import itertools
+import json
+import os
+import queue
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from . import _json, errors
+from ._json import Json, StrPath
+
+PROTOCOL = 1
+_CANCELLABLE = {"run", "execute", "exec"}
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Request:
+    op: str
+    parse: Callable[[Json], Any]
+    future: Future[Any] = field(default_factory=Future)
+    line: int | None = None  # by which `hutch serve` names a request that it cannot read
+
+
+class Client:
+    """Any number of threads and asyncio tasks may share one.
+
+    It takes the environment and the operator's config as they are when it is made. `jobs` bounds
+    the runs at a time; the rest wait their turn.
+    """
+
+    def __init__(
+        self,
+        *,
+        config: StrPath | None = None,
+        ledger: StrPath | None = None,
+        jobs: int | None = None,
+        program: StrPath | None = None,
+    ) -> None:
+        self.jobs = 4 * len(os.sched_getaffinity(0)) if jobs is None else jobs
+        self._process = _start(program or find_program(), self.jobs, config, ledger)
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._pending: dict[int, _Request] = {}
+        self._outbox: queue.SimpleQueue[tuple[_Request, bytes] | None] = queue.SimpleQueue()
+        self._ended: errors.HutchError | None = None
+        self._threads = [
+            threading.Thread(target=work, name="hutch", daemon=True)
+            for work in (self._write_requests, self._read_replies)
+        ]
+        _open_clients.add(self)
+        for thread in self._threads:
+            thread.start()
+        self.version = self._greet()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int:
+        """Of `hutch serve`."""
+        return self._process.pid
+
+    @property
+    def closed(self) -> bool:
+        return self._ended is not None
+
+    def request(self, op: str, parse: Callable[[Json], T], /, **fields: object) -> Future[T]:
+        """Any request of the protocol. Cancelling the future ends the work that it started."""
+        number, request = next(self._ids), _Request(op, parse)
+        line = _json.encode({"id": number, "op": op, **fields})
+        with self._lock:
+            if self._ended:
+                raise type(self._ended)(str(self._ended))
+            self._pending[number] = request
+            self._outbox.put((request, line))
+        if op in _CANCELLABLE:
+            request.future.add_done_callback(lambda done: self._pass_on_cancel(done, number))
+        return request.future
+
+    def close(self) -> None:
+        """Cancels what is running, closes every episode, and waits until the cells are gone."""
+        if self not in _open_clients:
+            return
+        for request in self._pending.copy().values():
+            request.future.cancel()
+        self._end(errors.InvalidError("the client is closed"))
+        for thread in self._threads:
+            thread.join()
+
+    def _greet(self) -> str:
+        try:
+            hello = wait(self.request("hello", dict))
+            if hello["protocol"] != PROTOCOL:
+                raise errors.UnavailableError(
+                    f"hutch {hello['version']} speaks protocol {hello['protocol']} and this "
+                    f"package {PROTOCOL}: install both from one release"
+                )
+        except BaseException:
+            self.close()
+            raise
+        return str(hello["version"])
+
+    def _pass_on_cancel(self, future: Future[Any], number: int) -> None:
+        if future.cancelled():
+            self._tell("cancel", request=number)
+
+    def _tell(self, op: str, **fields: object) -> None:
+        with contextlib.suppress(errors.HutchError):
+            self.request(op, dict, **fields)
+
+    def _end(self, cause: errors.HutchError) -> None:
+        with self._lock:
+            self._ended = self._ended or cause
+            self._outbox.put(None)
+
+    def _write_requests(self) -> None:
+        assert self._process.stdin
+        with self._process.stdin as pipe, contextlib.suppress(BrokenPipeError):
+            for number, (request, line) in enumerate(iter(self._outbox.get, None), 1):
+                request.line = number
+                rest = memoryview(line)
+                while rest:
+                    rest = rest[pipe.write(rest) :]
+
+    def _read_replies(self) -> None:
+        assert self._process.stdout
+        cause: errors.HutchError | None = None
+        try:
+            with self._process.stdout as pipe:
+                for line in _lines(pipe.fileno()):
+                    cause = self._deliver(json.loads(line)) or cause
+        finally:
+            self._end(cause or errors.InternalError("hutch serve ended before its time"))
+            self._process.wait()
+            self._fail_pending()
+            _open_clients.discard(self)
+
+    def _deliver(self, reply: Json) -> errors.HutchError | None:
+        """Returns a failure that belongs to no request: why `hutch serve` could not start."""
+        request = self._take(reply)
+        error = errors.from_json(reply["error"]) if "error" in reply else None
+        if not request:
+            return error
+        if not request.future.set_running_or_notify_cancel():
+            if request.op == "open" and not error:
+                self._tell("close", episode=reply["episode"])
+        elif error:
+            request.future.set_exception(error)
+        else:
+            try:
+                request.future.set_result(request.parse(reply))
+            except Exception as failure:
+                request.future.set_exception(failure)
+        return None
+
+    def _take(self, reply: Json) -> _Request | None:
+        with self._lock:
+            number = reply["id"]
+            if "line" in reply:
+                number = next(n for n, each in self._pending.items() if each.line == reply["line"])
+            return self._pending.pop(number, None)
+
+    def _fail_pending(self) -> None:
+        while self._pending and self._ended:
+            future = self._pending.popitem()[1].future
+            if future.set_running_or_notify_cancel():
+                future.set_exception(type(self._ended)(str(self._ended)))
+
+    def _disown(self) -> None:
+        """In a forked child, whose copies of the pipes would keep the parent's cells alive."""
+        self._lock = threading.Lock()
+        self._ended = errors.InvalidError("the client belongs to the parent process: make another")
+        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+            pipe.close()
+
+
+def wait(future: Future[T]) -> T:
+    """Its result. An interrupt, such as Ctrl-C, cancels the work."""
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def ask(client: Client | None, op: str, /, **fields: object) -> Json:
+    """The reply to one request, as it stands."""
+    return wait((client or shared()).request(op, dict, **fields))
+
+
+def find_program() -> str:
+    """$HUTCH_PROGRAM, else the program that was installed with this package, else from PATH."""
+    program = os.environ.get("HUTCH_PROGRAM") or _installed_program() or shutil.which("hutch")
+    if not program:
+        raise errors.UnavailableError("cannot find the hutch program: set HUTCH_PROGRAM to it")
+    return program
+
+
+def _installed_program() -> str | None:
+    from importlib import metadata  # slow to import, and needed once
+
+    beside = os.path.dirname(os.path.dirname(__file__))
+    for distribution in metadata.distributions(name="hutch", path=[beside]):
+        for file in distribution.files or []:
+            if file.parts[-2:] == ("bin", "hutch"):
+                return shutil.which(str(file.locate())) or shutil.which(f"{beside}/bin/hutch")
+    return None
+
+
+def _start(
+    program: StrPath, jobs: int, config: StrPath | None, ledger: StrPath | None
+) -> subprocess.Popen[bytes]:
+    command = [program, "serve", "-j", str(jobs)]
+    command += ["--config", config] if config is not None else []
+    command += ["--ledger", ledger] if ledger is not None else []
+    pipe = subprocess.PIPE
+    try:
+        # In its own session, so that Ctrl-C reaches only the caller, who decides what it cancels.
+        return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, start_new_session=True)
+    except OSError as error:
+        raise errors.UnavailableError(f"cannot start {program}: {error.strerror}") from error
+
+
+def _lines(fd: int) -> Iterator[bytes]:
+    """Without Python's buffered files, whose lock a fork would copy while it is held."""
+    begun: list[bytes] = []
+    while chunk := os.read(fd, 1 << 16):
+        *endings, rest = chunk.split(b"\n")
+        for ending in endings:
+            yield b"".join([*begun, ending])
+            begun.clear()
+        begun.append(rest)
+
+
+_open_clients: set[Client] = set()
+_shared: Client | None = None
+_shared_lock = threading.Lock()
+
+
+def shared() -> Client:
+    """The client of every call that names none. It starts when needed, and again if it ends."""
+    global _shared
+    with _shared_lock:
+        if not _shared or _shared.closed:
+            _shared = Client()
+        return _shared
+
+
+@atexit.register
+def _close_all() -> None:
+    for client in _open_clients.copy():
+        client.close()
+
+
+def _disown_all() -> None:
+    global _shared_lock
+    _shared_lock = threading.Lock()
+    while _open_clients:
+        _open_clients.pop()._disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)

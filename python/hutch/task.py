@@ -1,0 +1,69 @@
+"""The fields of a task, for type checkers. The hutch program checks their values."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Required, TypedDict
+
+from ._json import Content, Json, StrPath
+from .policy import Policy
+from .provenance import Label
+
+Command = Sequence[StrPath]
+
+
+class CellFields(TypedDict, total=False):
+    """What a cell is built from."""
+
+    workspace: StrPath
+    files: Mapping[str, Content]
+    patch: Content
+    env: Mapping[str, str]
+    tools: Sequence[StrPath]
+    read: Sequence[StrPath]
+    write: Sequence[StrPath]
+    network: Sequence[str]
+    devices: Sequence[StrPath]
+    secrets: Sequence[str]
+    labels: Mapping[str, Label]
+    policy: Policy
+    hostility: Literal["untrusted", "hostile", "arbitrary"]
+    cpu: float
+    memory: int | str
+    wall_time: int | str
+    processes: int
+    disk: int | str
+    max_output: int | str
+    release: Sequence[str]
+
+
+class Fields(CellFields, total=False):
+    """All of a task but its command."""
+
+    id: Any
+    stdin: Content
+
+
+class Task(Fields, total=False):
+    command: Required[Command]
+
+
+class EpisodeFields(CellFields, total=False):
+    command: Command  # only selects tools
+    max_commands: int
+    folder: StrPath  # where relative paths start
+
+
+class ExecFields(TypedDict, total=False):
+    """What one command of an episode may have of its own."""
+
+    stdin: Content
+    cwd: StrPath
+    env: Mapping[str, str]
+    timeout: float
+    release: Sequence[str]
+    patch: Content
+
+
+def as_request(task: Mapping[str, object]) -> Json:
+    """Relative paths start from the caller's folder as it is now."""
+    return {"task": task, "folder": os.getcwd()}
