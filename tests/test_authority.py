@@ -143,7 +143,10 @@ def test_a_program_that_may_not_be_read_is_never_let_by_unjudged(hutch):
 @pytest.mark.one_user
 def test_arguments_that_are_long_empty_or_not_utf8_are_judged_whole(hutch):
     policy = all_but(args={"type": "array", "not": {"items": {"not": {"const": "bad\ufffd"}}}})
-    script = r"/bin/true '' $(seq 50000) $(printf 'bad\377'); echo $?; /bin/true $(printf '\377'); echo $?"
+    script = r"""
+        /bin/true '' $(seq 50000) $(printf 'bad\377'); echo $?
+        /bin/true $(printf '\377'); echo $?
+    """
     assert hutch.run(script, policy=policy).stdout == "137\n0\n"
 
 
@@ -221,6 +224,11 @@ def test_the_configs_policy_and_the_tasks_must_both_allow(hutch):
     hutch.configure(policy=[rule("exec", name={"enum": ["sh", "id", "touch"]})])
     run = hutch.run("id -u; touch x; uname", policy=NO_TOUCH)
     assert (run.stdout, run.counters["requests_refused"]) == ("1000\n", 2)
+
+
+@pytest.mark.one_user
+def test_a_run_warns_of_a_rule_on_a_tool_that_does_not_exist(hutch):
+    assert '"Exec" is neither' in hutch.run("true", policy=[rule("Exec", "forbid")]).messages
 
 
 @pytest.mark.one_user

@@ -1,4 +1,4 @@
-"""A cell's label rises when a labelled file is really read, and every sink but the network obeys it."""
+"""A cell's label rises when a labelled file is really read, and streams and files obey it."""
 
 import hashlib
 import hmac
@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 from support import HUTCH
-from support.hutch import make_task
+from support.hutch import make_task, to_json
 
 CANARY = "canary-4f1c9a"
 SECRET = "data/customers.csv"
@@ -170,6 +170,21 @@ def test_the_sinks_that_every_label_allows_stay_open(hutch, workspace):
         (line["sink"], line["reason"]) for line in hutch.ledger() if line["event"] == "withheld"
     ]
     assert withheld == [("stderr", "label"), ("file:out/b", "label")]
+
+
+@pytest.mark.usefixtures("either_store")
+def test_an_episode_keeps_one_label_over_its_commands(decoy, workspace):
+    server = decoy.start([HUTCH, "serve"], bufsize=0)
+
+    def ask(op, **members):
+        server.stdin.write(to_json({"id": 1, "op": op, **members}).encode() + b"\n")
+        return json.loads(server.stdout.readline())
+
+    task = make_task("true", workspace=workspace, labels={SECRET: label()}, release=["stdout"])
+    episode = ask("open", task=task)["episode"]
+    scripts = ["echo 1", "echo 2", f"cp {SECRET} /tmp/copy", "echo 4", "cat /tmp/copy"]
+    results = [ask("exec", episode=episode, command=["sh", "-c", script]) for script in scripts]
+    assert [result["released"].get("stdout") for result in results] == ["1\n", "2\n", *[None] * 3]
 
 
 def test_a_withheld_streams_hash_is_keyed_by_the_operator_and_the_episode(hutch, workspace):

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "schema/policy.h"
+#include "schema/config.h"
 
 enum { EXIT_HUTCH_FAILED = 125 };
 
@@ -18,7 +18,8 @@ int command_doctor(int argc, char **argv);
 /* Prints "hutch: MESSAGE" and returns EXIT_HUTCH_FAILED. */
 int report_failure(const struct error *error);
 void report_warning(const char *format, ...) PRINTF_LIKE(1);
-void warn_of_policy(const char *name, const struct policy *policy);
+/* Of the rules in either policy that do not mean what they seem to. */
+void warn_of_policies(const struct config *config, const struct task *task);
 /* On one line. Takes over `value`. */
 bool print_json(int fd, json_t *value, struct error *error);
 

@@ -232,8 +232,7 @@ bool invocation_read(struct arena *arena, int argc, char **argv, struct invocati
         if (text_equal(given->option->name, "sensitive") &&
             !add_sensitive(arena, task, given->value, error))
             return false;
-    warn_of_policy("the config's policy", &invocation->config.policy);
-    warn_of_policy("policy", &task->policy);
+    warn_of_policies(&invocation->config, task);
     task->patch_source = overlay.patch_source;
     task->input_source = overlay.input_source;
     return true;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/lines.h"
 #include "cli/cli.h"
 #include "cli/options.h"
 #include "control/policy.h"
@@ -14,12 +15,31 @@ struct loaded {
     struct policy policy;
 };
 
-void warn_of_policy(const char *name, const struct policy *policy)
+static void warn_of_policy(const char *name, const struct policy *policy)
 {
     SCOPED_ARENA(scratch);
     struct strings warnings = policy_warnings(scratch, policy);
     list_each (warning, &warnings)
         report_warning("warning: %s: %s", name, *warning);
+}
+
+/* A run allows what no rule names, so a misspelt tool leaves the intended one open. */
+static void warn_in_a_run(const char *name, const struct policy *policy,
+                          const struct config *config)
+{
+    warn_of_policy(name, policy);
+    list_each (rule, policy)
+        if (!tool_is_built_in(rule->tool) && !host_tools_find(&config->host_tools, rule->tool))
+            report_warning(
+                "warning: %s: rule %td: \"%s\" is neither built in nor a host tool, so the "
+                "rule judges nothing (a rule on a program has the tool \"exec\")",
+                name, rule - policy->items + 1, rule->tool);
+}
+
+void warn_of_policies(const struct config *config, const struct task *task)
+{
+    warn_in_a_run("the config's policy", &config->policy, config);
+    warn_in_a_run("policy", &task->policy, config);
 }
 
 static bool load(struct arena *arena, const char *path, struct loaded *loaded, struct error *error)
@@ -36,7 +56,7 @@ static bool load(struct arena *arena, const char *path, struct loaded *loaded, s
 
 struct checker {
     const struct policy *policy;
-    size_t line;
+    struct lines requests;
     struct buffer answers;
     bool failed;
     struct error first_failure;
@@ -45,19 +65,21 @@ struct checker {
 /* A line that is no request is refused, so that answers stay in step with requests. */
 static void check_line(struct checker *checker, struct bytes line)
 {
-    checker->line++;
-    if (line_is_blank(line))
+    size_t number = checker->requests.number;
+    if (line.data && line_is_blank(line))
         return;
     SCOPED_ARENA(scratch);
     struct document document;
     struct decision decision = {0};
     struct error error;
-    bool valid = document_parse(scratch, line, checker->line, &document, &error) &&
+    bool valid = (line.data || fail(&error, ERROR_INVALID, "longer than the limit of %d bytes",
+                                    DOCUMENT_MAX_BYTES)) &&
+                 document_parse(scratch, line, number, &document, &error) &&
                  policy_check(checker->policy, &document, document.root, &decision, &error);
     json_t *answer = arena_keep_json(scratch, decision_to_json(decision));
     if (!valid) {
         if (!text_after(error.message, "line "))
-            error_prefix(&error, "line %zu", checker->line);
+            error_prefix(&error, "line %zu", number);
         json_object_set_new(answer, "error", error_to_json(&error));
         checker->first_failure = checker->failed ? checker->first_failure : error;
         checker->failed = true;
@@ -68,24 +90,11 @@ static void check_line(struct checker *checker, struct bytes line)
 /* Answers all that has come before it waits for more, so a harness can ask one line at a time. */
 static bool check_input(struct checker *checker, struct error *error)
 {
-    SCOPED_BUFFER pending = {0};
-    char chunk[1 << 16];
-    for (ssize_t size = 1; size > 0;) {
-        size = read(STDIN_FILENO, chunk, sizeof chunk);
-        if (size < 0)
+    while (!checker->requests.ended) {
+        if (!lines_fill(&checker->requests))
             return fail_errno(error, "cannot read the requests");
-        const char *at = chunk;
-        for (const char *end; (end = memchr(at, '\n', chunk + size - at)); at = end + 1) {
-            buffer_append(&pending, at, end - at);
-            check_line(checker, (struct bytes){pending.data, pending.size});
-            buffer_drop_front(&pending, pending.size);
-        }
-        buffer_append(&pending, at, chunk + size - at);
-        if (pending.size > DOCUMENT_MAX_BYTES)
-            return fail(error, ERROR_INVALID, "line %zu: longer than the limit of %d bytes",
-                        checker->line + 1, DOCUMENT_MAX_BYTES);
-        if (size == 0)
-            check_line(checker, (struct bytes){pending.data, pending.size});
+        for (struct bytes line; lines_next(&checker->requests, &line);)
+            check_line(checker, line);
         if (!fd_write_all(STDOUT_FILENO, checker->answers.data, checker->answers.size))
             return fail_errno(error, "cannot write the decisions");
         checker->answers.size = 0;
@@ -97,8 +106,9 @@ static bool check_input(struct checker *checker, struct error *error)
 static bool check(struct arena *arena, const char *path, struct error *error)
 {
     struct loaded loaded;
-    struct checker checker = {&loaded.policy};
+    struct checker checker = {&loaded.policy, {STDIN_FILENO, DOCUMENT_MAX_BYTES}};
     bool done = load(arena, path, &loaded, error) && check_input(&checker, error);
+    buffer_free(&checker.requests.buffer);
     buffer_free(&checker.answers);
     return done;
 }

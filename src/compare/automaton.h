@@ -45,7 +45,8 @@ const struct automaton *automaton_of_min_length(struct arena *arena, int64_t len
 struct demand {
     const struct automaton *automaton;
     bool inside;
-    bool needed; /* set by the search: the answer rests on this demand */
+    bool needed;    /* set by the search: the answer rests on this demand */
+    void *opposite; /* the caller's own term for its negation */
 };
 struct demands LIST(struct demand);
 

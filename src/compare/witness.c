@@ -90,21 +90,23 @@ static enum finding choose_text(struct problem *problem, struct unknown *value, 
     Z3_context z3 = problem->z3;
     SCOPED_ARENA(scratch);
     struct demands demands = {0};
-    struct terms opposites = {0}, clash = {0};
+    struct terms clash = {0};
     const struct claims *lists[] = {&value->equal_to, &value->matching, &value->as_long_as};
     array_each (claims, lists) {
         list_each (claim, *claims) {
             if (!claim->meaning)
                 continue;
             bool inside = chosen_truth(z3, model, claim->term);
-            list_push(scratch, &demands, (struct demand){claim->meaning, inside});
-            list_push(scratch, &opposites, inside ? Z3_mk_not(z3, claim->term) : claim->term);
+            list_push(
+                scratch, &demands,
+                (struct demand){claim->meaning, inside,
+                                .opposite = inside ? Z3_mk_not(z3, claim->term) : claim->term});
         }
     }
     enum finding finding = find_string(problem->arena, &demands, &value->text);
-    for (size_t i = 0; i < demands.count; i++)
-        if (demands.items[i].needed)
-            list_push(scratch, &clash, opposites.items[i]);
+    list_each (demand, &demands)
+        if (demand->needed)
+            list_push(scratch, &clash, demand->opposite);
     if (finding == FOUND_NONE)
         Z3_solver_assert(z3, problem->solver, any_of(z3, &clash));
     return finding;

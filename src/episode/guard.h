@@ -39,10 +39,11 @@ void guard_watch(struct guard *guard);
 /* Safe at any stage. */
 void guard_stop(struct guard *guard);
 
-/* Judges a tool that is on the manifest, writes the ledger and takes any fallback. */
-bool guard_allows(void *guard, const char *tool, json_t *arguments);
+/* These two are callbacks, whose `context` is the guard.
+ * Judges a tool that is on the manifest, writes the ledger and takes any fallback. */
+bool guard_allows(void *context, const char *tool, json_t *arguments);
 /* Counts a refused request, and records its flow. `reason` is a constant. */
-void guard_deny(void *guard, const char *sink, const char *reason);
+void guard_deny(void *context, const char *sink, const char *reason);
 
 /* Moves the refusals since the last call into the evidence of a cell that has `label`. */
 void guard_give_evidence(struct arena *arena, struct guard *guard, const struct label *label,

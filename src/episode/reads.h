@@ -46,4 +46,4 @@ void reads_count(struct reads *reads, const struct labelled_path *file);
  */
 bool reads_vouch(struct reads *reads, const char *path, const struct stat *status);
 /* A loop_handler for `fd`. It keeps the queue from overflowing, which counts every file as read. */
-void reads_drain(void *reads);
+void reads_drain(void *context);

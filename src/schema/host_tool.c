@@ -1,5 +1,7 @@
 #include "schema/host_tool.h"
 
+#include "schema/policy.h"
+
 #include "schema/envelope.h"
 
 enum { DEFAULT_WALL_TIME = 30, DEFAULT_MAX_OUTPUT = 1 << 20, LARGEST_OUTPUT = 64 << 20 };
@@ -13,10 +15,8 @@ bool is_host_tool_name(const char *name)
 
 static bool check_name(const char *name, struct error *error)
 {
-    static const char *const built_in[] = {"exec", "read", "write", "device", "connect", "http"};
-    array_each (operation, built_in)
-        if (text_equal(name, *operation))
-            return fail(error, ERROR_INVALID, "policies use that name for a built-in operation");
+    if (tool_is_built_in(name))
+        return fail(error, ERROR_INVALID, "policies use that name for a built-in operation");
     return is_host_tool_name(name) ||
            fail(error, ERROR_INVALID, "a name is 1 to 64 letters, digits, \"-\", \"_\" and \".\"");
 }
