@@ -34,14 +34,28 @@ pcre2 = dependency('libpcre2-8', static: true)
 
 # Each folder lists its own sources, and may use only the folders above it.
 layers = []
+headers = []
+foreach library : [jansson, sodium, pcre2]
+  headers += library.partial_dependency(compile_args: true)
+endforeach
 foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode', 'serve']
   subdir('src' / layer)
-  layers += static_library(layer, sources, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
+  layers += static_library(layer, sources, include_directories: source_root, dependencies: headers)
 endforeach
 core = declare_dependency(link_with: layers, include_directories: source_root, dependencies: [jansson, sodium, pcre2])
 
 subdir('src/cli')
-hutch = executable('hutch', sources, dependencies: core, install: true)
+launcher = core
+# Loading libraries would be an eighth of a whole run. Sanitizers cannot link statically.
+if get_option('static') and get_option('b_sanitize') == 'none'
+  launcher = declare_dependency(
+    link_with: layers,
+    link_args: '-static-pie',
+    include_directories: source_root,
+    dependencies: [dependency('jansson', static: true), dependency('libsodium', static: true), pcre2],
+  )
+endif
+hutch = executable('hutch', sources, dependencies: launcher, install: true)
 
 subdir('src/broker')
 executable('hutch-broker', broker_main, dependencies: broker, install: true, install_dir: helper_folder)

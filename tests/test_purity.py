@@ -29,7 +29,8 @@ ALLOCATES = re.compile(
     )(_chk)?""",
     re.VERBOSE,
 )
-EVERY_PROGRAM = {"libc", "libm", "libjansson", "libsodium"}
+LAYERS = ["base", "schema", "control", "host", "cell", "backends", "episode", "serve"]
+EVERY_PROGRAM = {"libc", "libm", "libjansson", "libsodium", "libpcre2-8", "libpthread"}
 FURTHER_LIBRARIES = {
     "hutch": set(),
     "hutch-broker": {"libssl", "libcrypto"},
@@ -67,10 +68,20 @@ def test_cell_does_not_allocate(tmp_path):
     assert {name for name in calls if ALLOCATES.fullmatch(name)} == set()
 
 
+def libraries_of(program):
+    """Those that it loads, and those on its link line, where the static ones show."""
+    command = output_of("ninja", "-C", BUILD, "-t", "commands", "-s", program.name)
+    linked = {f"lib{name}" for name in re.findall(r" -l(\S+)", command)}
+    linked |= set(re.findall(r" /\S*/(lib[^./ ]+)\.(?:a|so)\b", command))
+    return linked | set(re.findall(r"NEEDED.*\[(lib[^.]+)", output_of("readelf", "-d", program)))
+
+
 def test_each_program_links_only_its_listed_libraries():
     programs = [f for f in BUILD.glob("hutch*") if f.is_file() and os.access(f, os.X_OK)]
     assert BUILD / "hutch" in programs
     for program in programs:
-        linked = set(re.findall(r"NEEDED.*\[(lib[^.]+)", output_of("readelf", "-d", program)))
+        linked = libraries_of(program)
         assert linked <= EVERY_PROGRAM | FURTHER_LIBRARIES.get(program.name, set()), program.name
-    assert not [name for name in symbols(BUILD / "hutch", "-Du") if name.startswith("dlopen")]
+    assert "libjansson" in libraries_of(BUILD / "hutch")
+    own_code = [*BUILD.glob("hutch.p/*.o"), *(BUILD / f"lib{name}.a" for name in LAYERS)]
+    assert not [file for file in own_code if "dlopen" in symbols(file, "--undefined-only")]

@@ -10,8 +10,6 @@
 #include "base/path.h"
 #include "cell/filter.h"
 #include "control/furniture.h"
-#include "host/mounts.h"
-#include "host/privilege.h"
 
 enum { BYTES_A_FILE = 4096, FEWEST_FILES = 1024, FILES_A_PLACE = 8, MOST_SURVEYED = 64 };
 
@@ -23,7 +21,6 @@ struct drawing {
     const struct plan *plan;
     struct blueprint *blueprint;
     struct privilege privilege;
-    struct mounts mounts; /* listed when first needed */
 };
 
 void blueprint_add(struct arena *arena, struct blueprint *blueprint, enum place_kind kind,
@@ -54,9 +51,7 @@ static bool find_inner_mount(struct drawing *drawing, const char *folder,
 {
     static const char *const kernel_types[] = {"proc", "sysfs", "devtmpfs", "cgroup", "cgroup2"};
     *inner = NULL;
-    if (!drawing->mounts.count && !mounts_list(drawing->arena, &drawing->mounts, error))
-        return false;
-    list_each (point, &drawing->mounts) {
+    list_each (point, &drawing->blueprint->mounts) {
         if (!path_covers(folder, point->path))
             continue;
         array_each (type, kernel_types)
@@ -268,8 +263,8 @@ static void add_links(struct drawing *drawing)
 bool blueprint_draw(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
                     struct error *error)
 {
-    struct drawing drawing = {arena, plan, blueprint};
-    if (!privilege_find(&drawing.privilege, error))
+    struct drawing drawing = {arena, plan, blueprint, blueprint->privilege};
+    if (!mounts_list(arena, &blueprint->mounts, error))
         return false;
     int64_t disk = plan->task->envelope.disk;
     blueprint->recipe = (struct recipe){.store_bytes = disk,

@@ -5,6 +5,8 @@
 
 #include "cell/recipe.h"
 #include "control/plan.h"
+#include "host/mounts.h"
+#include "host/privilege.h"
 
 /* The workspace or a `write` grant: a place whose changes are the candidate's work. */
 struct layer {
@@ -20,11 +22,14 @@ struct layer {
 struct layers LIST(struct layer);
 
 struct blueprint {
+    struct privilege privilege;
+    struct mounts mounts; /* the host's */
     struct recipe recipe;
     struct layers layers;
     unsigned syscall_groups;
 };
 
+/* `privilege` must be filled in. */
 bool blueprint_draw(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
                     struct error *error);
 /* Adds a place of the cell's own, or one from the host that needs no choice. */

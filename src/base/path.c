@@ -17,7 +17,9 @@ const char *path_join(struct arena *arena, const char *folder, const char *path)
         return path;
     if (!path[0])
         return folder;
-    return text_format(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
+    char *joined = arena_alloc(arena, strlen(folder) + strlen(path) + 2);
+    stpcpy(stpcpy(stpcpy(joined, folder), text_ends_with(folder, "/") ? "" : "/"), path);
+    return joined;
 }
 
 const char *path_parent(struct arena *arena, const char *path)
@@ -30,12 +32,18 @@ const char *path_parent(struct arena *arena, const char *path)
 
 const char *path_tidy(struct arena *arena, const char *path)
 {
-    struct strings parts = text_split(arena, path, "/");
-    struct strings kept = {0};
-    list_each (part, &parts)
-        if (!text_equal(*part, "."))
-            list_push(arena, &kept, *part);
-    return text_format(arena, "%s%s", path[0] == '/' ? "/" : "", strings_join(arena, &kept, "/"));
+    char *tidy = arena_alloc(arena, strlen(path) + 1);
+    char *start = tidy + (path[0] == '/'), *end = start;
+    tidy[0] = path[0] == '/' ? '/' : '\0';
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        if (length == 1 && path[0] == '.')
+            continue;
+        if (end > start)
+            *end++ = '/';
+        end = mempcpy(end, path, length);
+    }
+    return tidy;
 }
 
 bool path_has_component(const char *path, const char *name)

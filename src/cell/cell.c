@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -26,19 +27,70 @@ static bool fail_to_clone(const struct recipe *recipe, struct error *error)
                       "kernel.unprivileged_userns_clone=1 where it exists");
 }
 
-/* No exit signal, so that init is ours to reap even if the caller left SIGCHLD ignored. Root's cell
- * gets its user namespace last, once the mounts that need real privilege are made. */
-static long clone_init(const struct recipe *recipe, int *pidfd)
+struct birth {
+    const struct recipe *recipe;
+    struct cell *cell;
+    int requests, reports; /* init's ends */
+    uint64_t flags;
+    int failure;
+};
+
+/* No exit signal, so that init is ours to reap even if the caller left SIGCHLD ignored. */
+static void clone_init(struct birth *birth)
 {
-    struct clone_args arguments = {
-        .flags = CLONE_PIDFD | CLONE_NEWPID | (recipe->started_by_root ? 0 : CLONE_NEWUSER),
-        .pidfd = (uintptr_t)pidfd,
-    };
+    const struct recipe *recipe = birth->recipe;
+    int pidfd = -1;
+    struct clone_args arguments = {.flags = birth->flags | CLONE_PIDFD | CLONE_NEWPID,
+                                   .pidfd = (uintptr_t)&pidfd};
     if (recipe->limits.cgroup >= 0) {
         arguments.flags |= CLONE_INTO_CGROUP;
         arguments.cgroup = (uint64_t)recipe->limits.cgroup;
     }
-    return syscall(SYS_clone3, &arguments, sizeof arguments);
+    long pid = syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (pid == 0) {
+        close(birth->cell->requests); /* or init could never see the supervisor's end of it close */
+        init_main(recipe, birth->requests, birth->reports);
+    }
+    birth->failure = pid < 0 ? errno : 0;
+    birth->cell->pidfd = pid < 0 ? -1 : pidfd;
+    birth->cell->pid = (pid_t)pid;
+}
+
+static int enter_and_clone_init(void *context)
+{
+    struct birth *birth = context;
+    birth->flags = CLONE_PARENT;
+    if (setns(birth->recipe->network->user, CLONE_NEWUSER) == 0)
+        clone_init(birth);
+    else
+        birth->failure = errno;
+    return 0;
+}
+
+/* Root's cell gets its user namespace last, once the mounts that need real privilege are made.
+ * Anyone else's begins in the one that its network was made in. The supervisor must not enter that,
+ * so a go-between does, while the supervisor waits. Init keeps its copy of the stack. */
+static bool give_birth(struct birth *birth)
+{
+    enum { STACK = 256 << 10 };
+    if (birth->recipe->started_by_root) {
+        clone_init(birth);
+    } else {
+        birth->failure = ESRCH;
+        char *stack = mmap(NULL, STACK, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+        if (stack == MAP_FAILED)
+            return false;
+        pid_t go_between =
+            clone(enter_and_clone_init, stack + STACK, CLONE_VM | CLONE_VFORK | CLONE_FILES, birth);
+        if (go_between < 0)
+            birth->failure = errno;
+        else
+            TEMP_FAILURE_RETRY(waitpid(go_between, NULL, __WALL));
+        munmap(stack, STACK);
+    }
+    errno = birth->failure;
+    return !birth->failure;
 }
 
 static bool make_channel(int *ours, int *theirs)
@@ -57,17 +109,9 @@ bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *er
     SCOPED_FD reports = -1;
     if (!make_channel(&cell->requests, &requests) || !make_channel(&cell->reports, &reports))
         return fail_errno(error, "cannot make a socket to the cell");
-    int pidfd = -1;
-    long pid = clone_init(recipe, &pidfd);
-    if (pid < 0)
-        return fail_to_clone(recipe, error);
-    if (pid == 0) {
-        close(cell->requests); /* or init could never see the supervisor's end of it close */
-        init_main(recipe, requests, reports);
-    }
-    cell->pidfd = pidfd;
-    cell->pid = (pid_t)pid;
-    return true;
+    bool started = cell_network_await(recipe->network) &&
+                   give_birth(&(struct birth){recipe, cell, requests, reports});
+    return started || fail_to_clone(recipe, error);
 }
 
 bool cell_proceed(const struct cell *cell)

@@ -2,13 +2,10 @@
 #include "cell/init.h"
 
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -33,14 +30,11 @@ static bool come_under_the_limits(struct init *init, struct error *error)
 /* After the limits, so that the cgroup namespace is rooted at the cell's own cgroup. */
 static bool make_the_namespaces(struct init *init, struct error *error)
 {
-    if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0)
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0 ||
+        setns(init->recipe->network->net, CLONE_NEWNET) != 0)
         return fail_errno(error, "cannot make the cell's namespaces");
-    if (sethostname("cell", 4) != 0 || setdomainname("(none)", 6) != 0)
-        return fail_errno(error, "cannot name the cell");
-    SCOPED_FD control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING};
-    return (control >= 0 && ioctl(control, SIOCSIFFLAGS, &loopback) == 0) ||
-           fail_errno(error, "cannot bring up the cell's loopback");
+    return (sethostname("cell", 4) == 0 && setdomainname("(none)", 6) == 0) ||
+           fail_errno(error, "cannot name the cell");
 }
 
 /* For the watchdog. The list is of the IPC namespace that opens it, whoever then reads it. */

@@ -6,6 +6,7 @@ sources = files(
   'inheritance.c',
   'init.c',
   'landlock.c',
+  'network.c',
   'proc.c',
   'syscalls.c',
   'view.c',

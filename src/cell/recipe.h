@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
+#include "cell/network.h"
 
 enum { CELL_USER = 1000 }; /* the candidate's uid and gid, as it sees them */
 
@@ -60,6 +61,7 @@ struct recipe {
     bool started_by_root;
     uid_t host_uid; /* never 0 */
     gid_t host_gid;
+    struct cell_network *network; /* started already */
     struct cell_limits limits;
     struct sock_fprog filter;
 };

@@ -9,10 +9,10 @@ static bool is_on_v1(struct arena *arena, const struct cgroup_view *view)
     return cgroup_locate(arena, view, "memory", &(struct cgroup_place){0});
 }
 
-static bool create_cgroup(const struct limits_order *order, struct limits **limits,
-                          struct error *error)
+static bool create_cgroup(const struct limits_order *order, struct mounts mounts,
+                          struct limits **limits, struct error *error)
 {
-    struct cgroup_view view;
+    struct cgroup_view view = {.mounts = mounts};
     if (!cgroup_view_read(order->arena, &view, error))
         return false;
     return is_on_v1(order->arena, &view) ? cgroup_v1_create(order, &view, limits, error)
@@ -22,7 +22,7 @@ static bool create_cgroup(const struct limits_order *order, struct limits **limi
 void limits_prepare(void)
 {
     SCOPED_ARENA(scratch);
-    struct cgroup_view view;
+    struct cgroup_view view = {0};
     struct error ignored; /* limits_create() meets the same cause, and answers for it */
     const char *folder;
     if (cgroup_view_read(scratch, &view, &ignored) && !is_on_v1(scratch, &view))
@@ -30,11 +30,11 @@ void limits_prepare(void)
 }
 
 bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
-                   bool require_cgroup, struct limits **limits, struct cell_limits *entry,
-                   struct error *error)
+                   bool require_cgroup, struct mounts mounts, struct limits **limits,
+                   struct cell_limits *entry, struct error *error)
 {
     const struct limits_order order = {arena, episode, envelope, entry};
-    if (create_cgroup(&order, limits, error))
+    if (create_cgroup(&order, mounts, limits, error))
         return true;
     if (error->kind != ERROR_UNAVAILABLE)
         return false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cell/recipe.h"
+#include "host/mounts.h"
 #include "schema/envelope.h"
 #include "schema/evidence.h"
 
@@ -24,10 +25,11 @@ struct draw {
 void limits_prepare(void);
 
 /* Makes the limits before any process is under them, and says in `entry` how init gets under them.
- * `processes` counts the candidate's alone. The descriptors in `entry` belong to the limits. */
+ * `processes` counts the candidate's alone. The descriptors in `entry` belong to the limits.
+ * `mounts` is the host's table, or empty to have it read. */
 bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
-                   bool require_cgroup, struct limits **limits, struct cell_limits *entry,
-                   struct error *error);
+                   bool require_cgroup, struct mounts mounts, struct limits **limits,
+                   struct cell_limits *entry, struct error *error);
 /* After the cell is built and before its first command. */
 bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error);
 

@@ -16,18 +16,24 @@ bool running_prepare(struct running *running, struct loop *loop, const struct pl
                      struct error *error)
 {
     *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE};
-    return backend_find(&plan->selection, &running->backend, error) &&
-           blueprint_draw(running->arena, plan, &running->blueprint, error) &&
-           running->backend->prepare(running->arena, plan, &running->blueprint, error);
+    struct blueprint *blueprint = &running->blueprint;
+    if (!backend_find(&plan->selection, &running->backend, error) ||
+        !privilege_find(&blueprint->privilege, error))
+        return false;
+    running->network = arena_new(running->arena, struct cell_network);
+    cell_network_start(running->network, !blueprint->privilege.root);
+    return blueprint_draw(running->arena, plan, blueprint, error) &&
+           running->backend->prepare(running->arena, plan, blueprint, error);
 }
 
 bool running_start(struct running *running, const char *name, struct error *error)
 {
     const struct plan *plan = running->plan;
     struct blueprint *blueprint = &running->blueprint;
+    blueprint->recipe.network = running->network;
     return blueprint_finish(running->arena, blueprint, error) && layers_measure(blueprint, error) &&
            limits_create(running->arena, name, &plan->task->envelope, plan->config->require_cgroup,
-                         &running->limits, &blueprint->recipe.limits, error) &&
+                         blueprint->mounts, &running->limits, &blueprint->recipe.limits, error) &&
            cell_start(&blueprint->recipe, &running->cell, error);
 }
 
@@ -217,6 +223,8 @@ bool running_destroy(struct running *running, struct error *error)
     running->ended = true;
     layers_close(&running->blueprint.layers);
     cell_destroy(&running->cell);
+    if (running->network)
+        cell_network_drop(running->network);
     struct limits *limits = running->limits;
     running->limits = NULL;
     return limits_destroy(limits, error);

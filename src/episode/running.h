@@ -14,6 +14,7 @@ struct running {
     const struct backend *backend;
     struct blueprint blueprint;
     struct limits *limits;
+    struct cell_network *network;
     struct cell cell;
     struct notices notices;
     bool ended;           /* every process is dead, or is being killed */

@@ -9,42 +9,42 @@
 enum { TABLE_MAX_BYTES = 64 << 20 };
 
 /* The table writes a space as \040, and so on. */
-static const char *unescape(struct arena *arena, const char *field)
+static const char *unescape(char *field)
 {
-    char *text = text_copy(arena, field, strlen(field));
-    char *end = text;
+    char *end = field;
     for (const char *at = field; *at; at++) {
-        if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
-            *end++ = (char)strtol(text_copy(arena, at + 1, 3), NULL, 8);
-            at += 3;
-        } else {
-            *end++ = *at;
-        }
+        bool escaped = *at == '\\' && strspn(at + 1, "01234567") >= 3;
+        *end++ = escaped ? (char)strtol((char[]){at[1], at[2], at[3], '\0'}, NULL, 8) : *at;
+        at += escaped ? 3 : 0;
     }
     *end = '\0';
-    return text;
+    return field;
 }
 
 /* A line is ID PARENT DEVICE ROOT PATH OPTIONS... - TYPE SOURCE OPTIONS. */
-bool mounts_list(struct arena *arena, struct mounts *mounts, struct error *error)
+bool mounts_parse(struct arena *arena, char *table, struct mounts *mounts, struct error *error)
 {
-    enum { DEVICE = 2, ROOT, PATH };
-    struct bytes table;
-    if (!file_read(arena, "/proc/self/mountinfo", TABLE_MAX_BYTES, &table, error))
-        return false;
-    struct strings lines = text_split(arena, table.data, "\n");
-    list_each (line, &lines) {
-        struct strings fields = text_split(arena, *line, " ");
-        const char *type = strstr(*line, " - ");
-        if (fields.count <= PATH || !type)
-            return fail(error, ERROR_INTERNAL, "cannot understand the mount \"%s\"", *line);
+    enum { DEVICE = 2, ROOT, PATH, FIELDS };
+    for (char *line; (line = strtok_r(table, "\n", &table));) {
+        char *type = strstr(line, " - "), *fields[FIELDS];
+        const char *options = strrchr(line, ' ');
+        array_each (field, fields)
+            *field = strsep(&line, " ");
+        if (!type || !line)
+            return fail(error, ERROR_INTERNAL, "cannot understand the mount table");
         type += strlen(" - ");
         list_push(arena, mounts,
-                  {fields.items[DEVICE], unescape(arena, fields.items[ROOT]),
-                   unescape(arena, fields.items[PATH]),
-                   text_copy(arena, type, strcspn(type, " "))});
+                  {fields[DEVICE], unescape(fields[ROOT]), unescape(fields[PATH]),
+                   strsep(&type, " "), options + 1});
     }
     return true;
+}
+
+bool mounts_list(struct arena *arena, struct mounts *mounts, struct error *error)
+{
+    struct bytes table;
+    return file_read(arena, "/proc/self/mountinfo", TABLE_MAX_BYTES, &table, error) &&
+           mounts_parse(arena, (char *)table.data, mounts, error);
 }
 
 /* Where `path` would be if `from` were at `to`. NULL if it lies elsewhere. */

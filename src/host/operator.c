@@ -1,11 +1,15 @@
 #include "host/operator.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "host/trace.h"
 
@@ -63,18 +67,35 @@ static const char *absolute_variable(const char *name)
 /* As far as it exists: what is yet to be made there is still to be protected. */
 static const char *real_path(struct arena *arena, const char *path)
 {
+    /* This runs for each protected path at every launch, and nearly always one call settles it. */
+    path = path_tidy(arena, path);
+    SCOPED_FD direct = fd_open(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    if ((direct >= 0 || errno == ENOENT) && !path_has_component(path, ".."))
+        return path;
     struct traced traced;
     if (trace_path(arena, path, NULL, &traced))
         return traced.real;
     return path_join(arena, real_path(arena, path_parent(arena, path)), path_name(path));
 }
 
+/* From the file itself: the name service would load libraries into the launcher. */
+static const char *home_of_account(struct arena *arena)
+{
+    FILE *accounts = fopen("/etc/passwd", "re");
+    const struct passwd *account = NULL;
+    while (accounts && (account = fgetpwent(accounts)) && account->pw_uid != geteuid())
+        continue;
+    const char *home =
+        account && account->pw_dir[0] == '/' ? text_format(arena, "%s", account->pw_dir) : NULL;
+    if (accounts)
+        fclose(accounts);
+    return home;
+}
+
 static const char *find_home(struct arena *arena)
 {
     const char *home = absolute_variable("HOME");
-    const struct passwd *account = home ? NULL : getpwuid(geteuid());
-    if (account && account->pw_dir[0] == '/')
-        home = account->pw_dir;
+    home = home ? home : home_of_account(arena);
     return home ? real_path(arena, home) : NULL;
 }
 

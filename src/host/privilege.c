@@ -62,20 +62,25 @@ static int exit_at_once(void *unused)
     return 0;
 }
 
+static void reap(void *pid)
+{
+    TEMP_FAILURE_RETRY(waitpid(*(pid_t *)pid, NULL, __WALL));
+}
+
 /* An id map is a user namespace, and it takes a process to make one: even a dead one will do. */
 static int make_id_map(struct arena *arena, const struct privilege *privilege,
                        const struct stat *owner)
 {
-    enum { STACK = 16 << 10 };
+    enum { STACK = 4096 };
     char *stack = arena_alloc(arena, STACK);
     pid_t pid = clone(exit_at_once, stack + STACK, CLONE_NEWUSER | CLONE_VM | CLONE_FILES, NULL);
     if (pid < 0)
         return -1;
+    arena_defer(arena, reap, memcpy(arena_new(arena, pid_t), &pid, sizeof pid));
     int map = -1;
     if (write_id_map(arena, pid, "uid_map", owner->st_uid, privilege->cell_uid) &&
         write_id_map(arena, pid, "gid_map", owner->st_gid, privilege->cell_gid))
         map = open(text_format(arena, "/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
     return map;
 }
 

@@ -7,8 +7,9 @@
 static const char *locate(struct arena *arena, const char *memberships, const char *mounts,
                           const char *controller)
 {
-    struct cgroup_view view = {text_split(arena, memberships, "\n"),
-                               text_split(arena, mounts, "\n")};
+    struct cgroup_view view = {text_split(arena, memberships, "\n")};
+    assert_true(
+        mounts_parse(arena, text_format(arena, "%s", mounts), &view.mounts, &(struct error){0}));
     struct cgroup_place place;
     return cgroup_locate(arena, &view, controller, &place) ? place.folder : "";
 }

@@ -95,8 +95,8 @@ struct finding check_limits(const struct examination *examination)
     struct limits *limits;
     struct cell_limits entry;
     struct error error;
-    if (!limits_create(arena, "doctor", &envelope, examination->config.require_cgroup, &limits,
-                       &entry, &error) ||
+    if (!limits_create(arena, "doctor", &envelope, examination->config.require_cgroup,
+                       (struct mounts){0}, &limits, &entry, &error) ||
         !limits_destroy(limits, &error))
         return failed_trial(examination, &error, HEALTH_MISSING, cure_for_cgroups());
     if (text_equal(limits_by(limits), "cgroup"))

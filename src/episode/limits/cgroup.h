@@ -8,9 +8,9 @@ enum {
     CGROUP_CPU_PERIOD_US = 100000, /* the kernel's default */
 };
 
-/* The lines of /proc/self/cgroup and /proc/self/mountinfo. */
 struct cgroup_view {
-    struct strings memberships, mounts;
+    struct strings memberships; /* the lines of /proc/self/cgroup */
+    struct mounts mounts;
 };
 
 struct cgroup_place {
@@ -18,6 +18,7 @@ struct cgroup_place {
     const char *folder; /* this process's cgroup, at or below `mount` */
 };
 
+/* Reads the mount table too, unless the view has it already. */
 bool cgroup_view_read(struct arena *arena, struct cgroup_view *view, struct error *error);
 /* `controller` names a v1 hierarchy, and "" the v2 one. Pure. */
 bool cgroup_locate(struct arena *arena, const struct cgroup_view *view, const char *controller,

@@ -95,7 +95,7 @@ static bool request_scope(struct arena *arena, const char *scope, struct error *
 static bool is_in_scope(struct arena *arena, const char *scope, struct cgroup_place *place)
 {
     char memberships[4096];
-    struct cgroup_view view;
+    struct cgroup_view view = {0};
     return fd_read_text(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships) &&
            strstr(memberships, scope) && cgroup_view_read(arena, &view, &(struct error){0}) &&
            cgroup_locate(arena, &view, "", place);
