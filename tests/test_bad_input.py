@@ -123,6 +123,10 @@ def test_a_bad_command_line_is_refused_by_name(hutch, words, named):
     assert named in hutch.refused(*words.split())
 
 
+def test_a_variable_that_names_no_secret_is_refused(hutch):
+    assert "NO_SUCH" in hutch.refusal(["true"], env={"TOKEN": "secret:NO_SUCH"})
+
+
 def test_a_message_cannot_steer_a_terminal(hutch):
     assert "\x1b" not in hutch.refusal(["true"], read=["\x1b[2J"])
     assert "\x1b" not in refuse_text(hutch, '{"\\u001b[2J\\n": 1}')
@@ -199,6 +203,7 @@ def test_nothing_passes_the_ceiling(hutch, decoy, subtests):
         ("workspace", allowed),
         ("tools", ["python"]),
         ("release", ["diff"]),
+        ("network", ["mock.test:80"]),
         ("devices", ["/dev/tty"]),
         ("memory", (2 << 30) + 1),
         ("cpu", 1.5),
