@@ -1,8 +1,12 @@
 """A cell may read a labelled file, and may call a server, and cannot send the one to the other."""
 
+import contextlib
+import selectors
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from support.files import wait_until
 from support.mocks import Echo, NameServer, Web
 from test_network import denied, python
 
@@ -87,16 +91,16 @@ def body():
     yield open("customers.csv", "rb").read()
 def post(connection, body):
     connection.request("POST", "/", body)
-    print(connection.getresponse().status)
-post(http.client.HTTPConnection("127.0.0.1", {mock.port}), b"public")
-idle = http.client.HTTPConnection("127.0.0.1", {mock.port})
-idle.connect()
-post(http.client.HTTPConnection("127.0.0.1", {mock.port}), body())
+    with connection.getresponse() as reply:
+        print(reply.status), reply.read()
+streaming, idle = (http.client.HTTPConnection("127.0.0.1", {mock.port}) for _ in range(2))
+post(streaming, b"public"), post(idle, b"public")
+post(streaming, body())
 post(idle, open("customers.csv", "rb").read())
 """
     policy = [{"tool": "http", "arguments": {}, "effect": "allow"}]
     run = hutch.run(python(code), network=[mock.address], policy=policy, **customers).ok()
-    assert run.stdout.split() == ["200", "403", "403"]
+    assert run.stdout.split() == ["200", "200", "403", "403"]
     assert decoy.canary not in str([request.body for request in mock.requests])
     assert denied(run) == [f"net:{mock.address} reason=label"]
 
@@ -107,24 +111,27 @@ def test_a_page_that_changes_after_it_was_sent_carries_nothing(hutch, decoy, cus
     listener = decoy.listen()
     port = listener.getsockname()[1]
     code = f"""
-import mmap, time
-file = os.open("/tmp/pages", os.O_RDWR | os.O_CREAT)
-os.ftruncate(file, 1 << 16)
-pages, connection = mmap.mmap(file, 0), socket.create_connection(("127.0.0.1", {port}))
-os.sendfile(connection.fileno(), file, 0, len(pages))
-time.sleep(0.2)
+import mmap, tempfile
+file = tempfile.TemporaryFile(dir=".")
+file.truncate(4096)
+pages, connection = mmap.mmap(file.fileno(), 0), socket.create_connection(("127.0.0.1", {port}))
+os.sendfile(connection.fileno(), file.fileno(), 0, len(pages))
+connection.recv(1)
 {READS["open"]}
 pages[: len(data)] = data
 """
 
-    def received():
+    def received_from(process):
         with listener.accept()[0] as connection:
+            connection.recv(1, socket.MSG_PEEK)
+            connection.sendall(b"!")
+            assert process.wait() == 0
             return connection.recv(100)
 
-    hutch.run(python(code), network=[f"127.0.0.1:{port}"], **customers).ok()
-    assert received() == bytes(100)
-    decoy.run(python(code.replace("/tmp/pages", "pages")), cwd=customers["workspace"], check=True)
-    assert decoy.canary.encode() in received()
+    contained = hutch.start(python(code), network=[f"127.0.0.1:{port}"], **customers)
+    assert received_from(contained) == bytes(100)
+    bare = decoy.start(python(code), cwd=customers["workspace"])
+    assert decoy.canary.encode() in received_from(bare)
 
 
 @pytest.mark.one_user
@@ -173,10 +180,41 @@ int main(int argc, char **argv)
 """
 
 
+class Crowd:
+    """Answers each connection's first byte, in one thread for all, and keeps what it was sent."""
+
+    def __init__(self, decoy):
+        self.listener, self.connections, self.received = decoy.listen(), 0, bytearray()
+        self.listener.listen(1024)
+        self.port = self.listener.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        self.selector = selectors.DefaultSelector()
+        self.selector.register(self.listener, selectors.EVENT_READ)
+
+    def serve_until(self, done):
+        while (ready := self.selector.select(0.1)) or not done():
+            for key, _ in ready:
+                self.serve(key.fileobj, greeted=key.data)
+
+    def serve(self, connection, greeted):
+        if connection is self.listener:
+            self.selector.register(connection.accept()[0], selectors.EVENT_READ)
+            self.connections += 1
+            return
+        with contextlib.suppress(ConnectionError):
+            if data := connection.recv(1000):
+                self.received += data
+                if not greeted:
+                    self.selector.modify(connection, selectors.EVENT_READ, connection.send(b"."))
+                return
+        self.selector.unregister(connection)
+        connection.close()
+
+
 @pytest.mark.one_user
 def test_no_race_between_the_read_and_the_send_lets_a_byte_out(hutch, decoy, customers):
     """A cell's label rises once, so each cell races a hundred connections against its one read."""
-    mock, workspace = Echo(decoy), customers["workspace"]
+    mock, workspace = Crowd(decoy), customers["workspace"]
     decoy.run(["cc", "-O", "-o", "racer", "-xc", "-"], input=RACER, cwd=workspace, check=True)
     tasks = [
         {
@@ -186,10 +224,13 @@ def test_no_race_between_the_read_and_the_send_lets_a_byte_out(hutch, decoy, cus
         }
         for n in range(RACES // 100)
     ]
-    for result in hutch.batch(tasks, "-j", 2):
+    with ThreadPoolExecutor() as pool:
+        results = pool.submit(hutch.batch, tasks, "-j", 2)
+        mock.serve_until(results.done)
+    for result in results.result():
         assert result["evidence"]["exit_code"] == 0
         assert "reason=label" in result["evidence"]["network_flows_denied"][0]
-    assert len(mock.received) == RACES
-    assert set(b"".join(mock.received)) == set(b".")
-    decoy.run(tasks[0]["command"], cwd=workspace, check=True)
-    wait_until(lambda: decoy.canary.encode() in b"".join(mock.received))
+    assert (mock.connections, set(mock.received)) == (RACES, set(b"."))
+    bare = decoy.start(tasks[0]["command"], cwd=workspace)
+    mock.serve_until(lambda: bare.poll() is not None)
+    assert decoy.canary.encode() in mock.received
