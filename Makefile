@@ -9,21 +9,25 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: test-harness lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
 	@ninja -C build
 
+# For the wasm tier.
+wasmtime:
+	@scripts/fetch-wasmtime
+
 # Installs what the tests need, and builds. A build from before that lacks the unit tests.
 setup:
-	@scripts/setup build test
+	@scripts/setup build test wasi
 	@test -n "$(CMOCKA)" || test ! -f build/build.ninja || meson setup --reconfigure build
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory all wasmtime
 
 demo:
 	@scripts/setup build
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory all wasmtime
 	$(DEMO) --show
 	$(DEMO)
 
@@ -83,6 +87,8 @@ lint-mypy:
 install: all
 	meson configure build --prefix "$(PREFIX)"
 	DESTDIR="$(DESTDIR)" meson install -C build
+	test ! -f build/libwasmtime.so || \
+		install -m 644 build/libwasmtime.so "$(DESTDIR)$(PREFIX)/libexec/hutch"
 
 clean:
 	rm -rf build build-sanitizers build-aarch64

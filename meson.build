@@ -70,6 +70,17 @@ executable(
   install_dir: helper_folder,
 )
 
+# wasmtime's library is found when hutch runs. Sanitizers need calls that the runner gives up.
+subdir('src/wasm')
+executable(
+  'hutch-wasm', sources,
+  include_directories: source_root,
+  link_with: link_names,
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: 'libexec/hutch',
+)
+
 # Optional: without Z3, `hutch policy compare` says that it is unavailable.
 z3 = dependency('z3', required: false)
 if z3.found()

@@ -1,6 +1,7 @@
 #include "backends/backend.h"
 
 static const struct backend *const backends[TIER_MICROVM + 1] = {
+    [TIER_WASM] = &wasm_backend,
     [TIER_CONTAINER] = &container_backend,
 };
 

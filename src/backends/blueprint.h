@@ -7,6 +7,7 @@
 #include "control/plan.h"
 #include "host/mounts.h"
 #include "host/privilege.h"
+#include "host/wasmtime.h"
 
 /* The workspace or a `write` grant: a place whose changes are the candidate's work. */
 struct layer {
@@ -26,7 +27,9 @@ struct blueprint {
     struct mounts mounts; /* the host's */
     struct recipe recipe;
     struct layers layers;
+    struct wasm_runtime wasm; /* in that tier */
     unsigned syscall_groups;
+    int64_t allowed_threads; /* for the runtime, beyond the envelope */
 };
 
 /* `privilege` must be filled in. */

@@ -2,4 +2,5 @@ sources = files(
   'backend.c',
   'blueprint.c',
   'container.c',
+  'wasm.c',
 )

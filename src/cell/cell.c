@@ -141,9 +141,10 @@ bool cell_await_built(struct cell *cell, struct error *error)
     if (size == 0)
         return fail(error, ERROR_INTERNAL, "the cell died while it was built (too little memory?)");
     int *const places[HANDLE_COUNT] = {
-        [HANDLE_ROOT] = &cell->root,     [HANDLE_STORE] = &cell->store,
-        [HANDLE_PROC] = &cell->proc,     [HANDLE_NOTICES] = &cell->notices,
-        [HANDLE_SHARED] = &cell->shared, [HANDLE_SEGMENTS] = &cell->segments,
+        [HANDLE_ROOT] = &cell->root,         [HANDLE_STORE] = &cell->store,
+        [HANDLE_PROC] = &cell->proc,         [HANDLE_NOTICES] = &cell->notices,
+        [HANDLE_SHARED] = &cell->shared[0],  &cell->shared[1],
+        [HANDLE_SEGMENTS] = &cell->segments,
     };
     for (int i = 0, taken = 0; i < HANDLE_COUNT; i++)
         *places[i] = greeting.handles & 1U << i ? handles[taken++] : -1;
@@ -231,8 +232,9 @@ void cell_stop(struct cell *cell)
 
 void cell_destroy(struct cell *cell)
 {
-    int *handles[] = {&cell->requests, &cell->reports, &cell->root,   &cell->store,
-                      &cell->proc,     &cell->notices, &cell->shared, &cell->segments};
+    int *handles[] = {&cell->requests,  &cell->reports,   &cell->root,
+                      &cell->store,     &cell->proc,      &cell->notices,
+                      &cell->shared[0], &cell->shared[1], &cell->segments};
     cell_stop(cell);
     array_each (handle, handles)
         fd_close(*handle);

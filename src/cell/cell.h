@@ -15,11 +15,11 @@ struct cell {
     int requests;
     int reports; /* readable when a command has ended, or init has */
     int root, store, proc;
-    int notices;         /* the seccomp listener */
-    int shared;          /* a detached mount of the shared folder, or -1 */
-    int segments;        /* under the watchdog, the list of its System V shared memory; or -1 */
-    int64_t deadline_us; /* no wait for init lasts beyond it */
-    pid_t pid;           /* init's, until it is stopped */
+    int notices;             /* the seccomp listener */
+    int shared[SHARE_COUNT]; /* detached mounts of the shared folder, or -1 */
+    int segments;            /* under the watchdog, the list of its System V shared memory; or -1 */
+    int64_t deadline_us;     /* no wait for init lasts beyond it */
+    pid_t pid;               /* init's, until it is stopped */
 };
 
 struct cell_command {
@@ -32,7 +32,7 @@ struct cell_command {
     bool last;
 };
 
-#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, -1, 0})
+#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, {-1, -1}, -1, 0})
 
 /* Starting returns at once, so that the supervisor can work while init builds. */
 bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error);

@@ -72,7 +72,8 @@ bool close_the_rest(struct init *init, struct error *error)
                          &init->handles[HANDLE_ROOT],
                          &init->handles[HANDLE_STORE],
                          &init->handles[HANDLE_PROC],
-                         &init->handles[HANDLE_SHARED],
+                         &init->handles[HANDLE_SHARED + SHARE_PATCHER],
+                         &init->handles[HANDLE_SHARED + SHARE_COMPILER],
                          &init->handles[HANDLE_SEGMENTS]};
     if (!leave_the_keyring() || !renumber(kept, COUNT_OF(kept), INIT_REQUESTS_FD))
         return fail_errno(error, "cannot close what the cell inherited");

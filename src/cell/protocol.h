@@ -15,13 +15,15 @@ struct greeting {
     unsigned handles; /* a bit for each HANDLE_ that comes with it */
     struct error error;
 };
+/* A mount of the shared folder can be attached once, so each chore has its own. */
+enum { SHARE_PATCHER, SHARE_COMPILER, SHARE_COUNT };
 enum {
     HANDLE_ROOT,
     HANDLE_STORE,
     HANDLE_PROC,
     HANDLE_NOTICES,
     HANDLE_SHARED,
-    HANDLE_SEGMENTS,
+    HANDLE_SEGMENTS = HANDLE_SHARED + SHARE_COUNT,
     HANDLE_COUNT,
 };
 

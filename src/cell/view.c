@@ -216,7 +216,10 @@ static bool share_folder(struct init *init, const char *path)
 {
     SCOPED_FD folder = fd_open(init->handles[HANDLE_ROOT], path + 1, O_PATH, CONFINED);
     unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH;
-    return folder >= 0 && (init->handles[HANDLE_SHARED] = open_tree(folder, "", flags)) >= 0;
+    for (int handle = HANDLE_SHARED; handle < HANDLE_SHARED + SHARE_COUNT; handle++)
+        if (folder < 0 || (init->handles[handle] = open_tree(folder, "", flags)) < 0)
+            return false;
+    return true;
 }
 
 bool furnish_the_root(struct init *init, struct error *error)

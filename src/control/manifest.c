@@ -106,8 +106,7 @@ static void set_variables(struct arena *arena, struct variables *all, const stru
     }
 }
 
-struct strings environment_derive(struct arena *arena, const struct resolved *resolved,
-                                  const struct variables *env)
+static struct variables native_defaults(struct arena *arena, const struct resolved *resolved)
 {
     struct strings search_path = {0};
     list_each (tool, &resolved->tools)
@@ -121,8 +120,15 @@ struct strings environment_derive(struct arena *arena, const struct resolved *re
     list_push(arena, &all, {"LANG", "C.UTF-8"});
     list_each (tool, &resolved->tools)
         set_variables(arena, &all, &tool->env);
-    set_variables(arena, &all, env);
+    return all;
+}
 
+struct strings environment_derive(struct arena *arena, const struct resolved *resolved,
+                                  const struct variables *env)
+{
+    struct variables all =
+        resolved->as_wasm ? (struct variables){0} : native_defaults(arena, resolved);
+    set_variables(arena, &all, env);
     struct strings lines = {0};
     list_each (variable, &all)
         list_push(arena, &lines, text_format(arena, "%s=%s", variable->name, variable->value));

@@ -19,6 +19,7 @@ struct manifest manifest_derive(struct arena *arena, const struct task *task,
                                 const struct resolved *resolved, const struct host_paths *host);
 
 const char *working_folder(const struct resolved *resolved);
-/* "NAME=value" for the defaults, then what the tools need, then `env`; the last of a name wins. */
+/* "NAME=value" for the defaults, then what the tools need, then `env`; the last of a name wins.
+ * A module gets `env` alone. */
 struct strings environment_derive(struct arena *arena, const struct resolved *resolved,
                                   const struct variables *env);

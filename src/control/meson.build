@@ -9,4 +9,5 @@ sources = files(
   'provenance.c',
   'requests.c',
   'tiers.c',
+  'wasm_profile.c',
 )

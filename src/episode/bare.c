@@ -99,8 +99,8 @@ bool bare_execute(struct running *running, struct execution *execution, struct d
     int ends[3] = {-1, -1, -1};
     int64_t started_us = monotonic_us();
     pid_t pid;
-    bool opened =
-        streams_open(loop, execution->input, execution->captures, geteuid(), &streams, ends, error);
+    bool opened = streams_open(loop, execution->preamble, execution->input, execution->captures,
+                               geteuid(), &streams, ends, error);
     int failure = opened ? spawn(execution, ends, &pid) : 0;
     array_each (end, ends)
         fd_close(end);

@@ -103,7 +103,7 @@ bool egress_fill_environment(struct arena *arena, const struct egress *egress,
         list_push(arena, &filled,
                   handle ? text_format(arena, "%.*s=%s", name_length, *line, handle->text) : *line);
     }
-    if (egress->destinations.count)
+    if (egress->destinations.count && !egress->guard->running->plan->resolved.as_wasm)
         point_at_certificates(arena, &filled);
     *environment = filled;
     return true;

@@ -21,7 +21,8 @@ bool plan_make(struct arena *arena, const struct task *task, const struct config
         !check_ceiling(task, resolved, &config->ceiling, error))
         return false;
     plan_derive(arena, plan);
-    return secrets_granted(arena, plan, &(struct secrets){0}, error) &&
+    return selection_is_expressible(&plan->selection, error) &&
+           secrets_granted(arena, plan, &(struct secrets){0}, error) &&
            check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error);
 }
 
@@ -86,6 +87,7 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
         running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
     bool needs_git = is_patch(plan->task->patch) || strings_contain(&plan->task->release, "diff");
     if (!egress_open(&episode->guard, &episode->egress, error) ||
+        !staging_prepare(&episode->staging, &episode->guard, episode->id, error) ||
         (needs_git && !git_find(&episode->git, running, episode->id, error)) ||
         !running_start(running, episode->id, error) || !record_the_grant(episode, error))
         return false;
@@ -114,11 +116,12 @@ bool episode_run(struct arena *arena, struct episode *episode, struct execution 
     *result = (struct result){0};
     release_open_streams(&releasing);
     if (!egress_fill_environment(arena, episode->egress, &execution->environment, error) ||
-        !running_execute(arena, &episode->running, execution, error))
+        !staging_execute(arena, &episode->staging, execution, error))
         return false;
     settle_egress(episode, execution);
     const struct limits *limits = episode->running.limits;
-    return release_all(&releasing, limits_draw(episode->running.limits),
+    return release_all(&releasing,
+                       staging_draw(&episode->staging, limits_draw(episode->running.limits)),
                        tier_names[episode->plan->selection.tier], limits_by(limits), error) &&
            (execution->last || ledger_flush(episode->ledger, error));
 }
@@ -129,7 +132,8 @@ bool episode_close(struct episode *episode, struct error *error)
     egress_close(episode->egress);
     guard_stop(&episode->guard);
     bool git_stopped = git_stop(&episode->git, error);
-    return running_destroy(&episode->running, error) && git_stopped &&
+    bool staging_stopped = staging_stop(&episode->staging, error);
+    return running_destroy(&episode->running, error) && git_stopped && staging_stopped &&
            (!episode->ledger || ledger_close(episode->ledger, error));
 }
 

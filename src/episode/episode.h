@@ -3,6 +3,7 @@
 
 #include "episode/egress.h"
 #include "episode/git.h"
+#include "episode/staging.h"
 #include "schema/result.h"
 
 /* What the caller wants to hear of while the episode runs. */
@@ -25,6 +26,7 @@ struct episode {
     struct guard guard;
     struct egress *egress;
     struct git git;
+    struct staging staging;
     struct draw drawn; /* by the commands so far */
 };
 

@@ -10,12 +10,6 @@
 
 enum { CHORE_SECONDS = 120, CHORE_PROCESSES = 16, COMPLAINT_BYTES = 600 };
 
-struct chore {
-    struct task task;
-    struct plan plan;
-    struct running running;
-};
-
 bool git_find(struct git *git, struct running *owner, const char *episode, struct error *error)
 {
     if (git->tool.program)
@@ -28,38 +22,21 @@ bool git_find(struct git *git, struct running *owner, const char *episode, struc
 }
 
 /* `workspace` is a mount for the chore to work on, or -1. */
-static bool chore_start(struct chore *chore, const struct git *git, int workspace,
-                        struct error *error)
+static bool start_git(struct chore *chore, const struct git *git, int workspace,
+                      struct error *error)
 {
     struct running *owner = git->owner;
     int64_t memory = MAX(owner->plan->task->envelope.memory, 6LL * RELEASE_MAX_BYTES);
     chore->task.envelope =
         (struct envelope){1, memory, owner->plan->task->envelope.wall_time + 2LL * CHORE_SECONDS,
                           CHORE_PROCESSES, memory / 2};
-    chore->plan = (struct plan){.task = &chore->task, .config = owner->plan->config};
     chore->plan.resolved.program = git->tool.program;
     list_push(owner->arena, &chore->plan.resolved.tools, git->tool);
-    plan_derive(owner->arena, &chore->plan);
-    chore->plan.selection.tier = TIER_CONTAINER;
-
-    if (!running_prepare(&chore->running, owner->loop, &chore->plan, error))
+    if (!chore_prepare(chore, owner, TIER_CONTAINER, error))
         return false;
-    struct blueprint *blueprint = &chore->running.blueprint;
-    blueprint->layers.count = 0;
-    list_each (place, &blueprint->recipe.places)
-        if (workspace >= 0 && text_equal(place->path, CELL_EMPTY_WORKSPACE))
-            *place = (struct place){PLACE_SHARED, place->path, .tree = workspace};
-    return running_start(
-               &chore->running,
-               text_format(owner->arena, "%s-%s", git->episode, workspace < 0 ? "diff" : "patch"),
-               error) &&
-           running_await(&chore->running, error);
-}
-
-static bool chore_end(struct chore *chore, bool succeeded, struct error *error)
-{
-    struct error later;
-    return running_destroy(&chore->running, succeeded ? error : &later) && succeeded;
+    if (workspace >= 0)
+        chore_share(chore, workspace, CELL_EMPTY_WORKSPACE);
+    return chore_start(chore, owner, git->episode, workspace < 0 ? "diff" : "patch", error);
 }
 
 /* GIT_DIR keeps git from finding the workspace's repository, and so from obeying its settings. */
@@ -109,7 +86,7 @@ bool git_apply(struct git *git, struct bytes patch, struct error *error)
     SCOPED_ARENA(scratch);
     if (!git->patcher) {
         git->patcher = arena_new(git->owner->arena, struct chore);
-        if (!chore_start(git->patcher, git, git->owner->cell.shared, error)) {
+        if (!start_git(git->patcher, git, git->owner->cell.shared[SHARE_PATCHER], error)) {
             git_stop(git, &(struct error){0});
             return fail_within(error, "patch");
         }
@@ -204,6 +181,6 @@ bool git_diff(struct arena *arena, const struct git *git, const struct entries *
     struct chore chore = {0};
     struct bytes input = {stream.data, stream.size};
     bool made =
-        chore_start(&chore, git, -1, error) && diff_in_cell(arena, &chore, input, diff, error);
+        start_git(&chore, git, -1, error) && diff_in_cell(arena, &chore, input, diff, error);
     return chore_end(&chore, made, error);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "episode/changes.h"
-#include "episode/running.h"
+#include "episode/chore.h"
 
 enum { RELEASE_MAX_BYTES = 256 << 20 }; /* of the files in a diff, and of those released whole */
 

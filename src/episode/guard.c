@@ -13,7 +13,9 @@ void guard_prepare(struct guard *guard, struct running *running, notifier *notif
     *guard = (struct guard){arena, running, .notify = notify, reads_new(arena), .warden = -1};
     guard->noted = arena_keep_json(arena, json_object());
     guard->flows_seen = arena_keep_json(arena, json_object());
-    running->blueprint.recipe.awaits_tracer = policies_name(&running->plan->policies, "exec");
+    running->blueprint.recipe.awaits_tracer =
+        running->plan->selection.tier != TIER_WASM && /* which can start nothing */
+        policies_name(&running->plan->policies, "exec");
 }
 
 /* Ask after the candidate's bytes are in hand, never before. */

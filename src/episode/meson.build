@@ -1,6 +1,7 @@
 sources = files(
   'bare.c',
   'changes.c',
+  'chore.c',
   'egress.c',
   'egress/connections.c',
   'egress/host_tools.c',
@@ -31,6 +32,10 @@ sources = files(
   'release.c',
   'renames.c',
   'running.c',
+  'staging.c',
+  'staging/cache.c',
+  'staging/module.c',
+  'staging/source.c',
   'streams.c',
   'uncontained.c',
   'warden.c',

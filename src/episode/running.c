@@ -1,6 +1,7 @@
 #include "episode/running.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -30,9 +31,11 @@ bool running_start(struct running *running, const char *name, struct error *erro
 {
     const struct plan *plan = running->plan;
     struct blueprint *blueprint = &running->blueprint;
+    struct envelope held = plan->task->envelope;
+    held.processes += blueprint->allowed_threads;
     blueprint->recipe.network = running->network;
     return blueprint_finish(running->arena, blueprint, error) && layers_measure(blueprint, error) &&
-           limits_create(running->arena, name, &plan->task->envelope, plan->config->require_cgroup,
+           limits_create(running->arena, name, &held, plan->config->require_cgroup,
                          blueprint->mounts, &running->limits, &blueprint->recipe.limits, error) &&
            cell_start(&blueprint->recipe, &running->cell, error);
 }
@@ -45,6 +48,8 @@ static void on_grace_over(void *context)
 
 void running_end(struct running *running, enum outcome verdict)
 {
+    if (running->deputy)
+        running_end(running->deputy, verdict);
     if (running->verdict == OUTCOME_EXITED)
         running->verdict = verdict;
     if (running->ended)
@@ -116,6 +121,8 @@ bool running_write(struct running *running, const char *path, struct bytes conte
 
 void running_interrupt(struct running *running, enum outcome why)
 {
+    if (running->deputy)
+        running_interrupt(running->deputy, why);
     if (!running->execution || running->execution->interrupted != OUTCOME_EXITED)
         return;
     running->execution->interrupted = why;
@@ -156,8 +163,9 @@ static bool spawn(struct running *running, struct execution *execution, struct s
         launch.environment.items, launch.environment.count,
         .streams = {-1, -1, -1},  .last = execution->last,
     };
-    bool opened = streams_open(running->loop, execution->input, execution->captures,
-                               running->blueprint.recipe.host_uid, streams, command.streams, error);
+    bool opened =
+        streams_open(running->loop, execution->preamble, execution->input, execution->captures,
+                     running->blueprint.recipe.host_uid, streams, command.streams, error);
     if (opened && (running->ended || !cell_spawn(&running->cell, &command)))
         cell_stop(&running->cell);
     array_each (stream, command.streams)
@@ -204,7 +212,7 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     running->execution = NULL;
 
     execution->wall_time_us = monotonic_us() - started_us;
-    execution->bytes_read = running->latest.bytes_read;
+    execution->bytes_read = MAX(running->latest.bytes_read - (int64_t)execution->preamble.size, 0);
     execution->bytes_written = running->latest.bytes_written;
     streams_finish(arena, streams);
     limits_note_processes(running->limits, running->latest.left_behind);

@@ -21,15 +21,16 @@ struct running {
     enum outcome verdict; /* why hutch ended it; OUTCOME_EXITED if it did not */
     struct execution *execution;
     struct report latest;
+    struct running *deputy; /* a chore that is working for the command, and ends with it; or NULL */
 };
 
 /* One command: first what to run, then how it went. */
 struct execution {
     const char *program, *folder;
     struct strings arguments, environment;
-    struct bytes input;
-    int64_t timeout_us; /* 0 for none but the cell's own deadline */
-    bool last;          /* when it ends, so does every process */
+    struct bytes preamble, input; /* the first is for the runtime, and goes before the second */
+    int64_t timeout_us;           /* 0 for none but the cell's own deadline */
+    bool last;                    /* when it ends, so does every process */
     struct capture captures[2];
 
     bool done;

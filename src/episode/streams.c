@@ -12,7 +12,7 @@
 struct pipe_end {
     struct loop *loop;
     int fd;
-    struct bytes unsent;
+    struct bytes unsent, next;
     struct capture *capture; /* NULL once the command has ended */
     crypto_hash_sha256_state hash;
     struct buffer kept;
@@ -28,6 +28,10 @@ static void feed(void *context)
     ssize_t sent = end->unsent.size ? write(end->fd, end->unsent.data, end->unsent.size) : 0;
     if (sent > 0)
         end->unsent = (struct bytes){end->unsent.data + sent, end->unsent.size - (size_t)sent};
+    if (!end->unsent.size) {
+        end->unsent = end->next;
+        end->next.size = 0;
+    }
     if (!end->unsent.size || (sent < 0 && errno != EAGAIN)) {
         loop_remove(end->loop, feed, end);
         fd_close(&end->fd);
@@ -46,6 +50,22 @@ static void take(struct pipe_end *end, const char *data, int64_t size)
         buffer_append(&end->kept, data, within);
     if (capture->forward)
         capture->forward(capture->context, (struct bytes){data, within});
+}
+
+static void complete(struct arena *arena, struct pipe_end *end)
+{
+    crypto_hash_sha256_final(&end->hash, end->capture->digest);
+    if (end->capture->keeps)
+        end->capture->kept = buffer_finish(arena, &end->kept);
+    end->capture = NULL;
+}
+
+void capture_whole(struct arena *arena, struct capture *capture, struct bytes bytes)
+{
+    struct pipe_end end = {.capture = capture};
+    crypto_hash_sha256_init(&end.hash);
+    take(&end, bytes.data, (int64_t)bytes.size);
+    complete(arena, &end);
 }
 
 static ssize_t read_some(struct pipe_end *end, size_t most)
@@ -86,8 +106,9 @@ static bool make_pipe(struct pipe_end *end, bool inward, uid_t owner, int *their
     return fcntl(end->fd, F_SETFL, O_NONBLOCK) == 0 && fchown(end->fd, owner, (gid_t)-1) == 0;
 }
 
-bool streams_open(struct loop *loop, struct bytes input, struct capture captures[2], uid_t owner,
-                  struct streams **opened, int ends[3], struct error *error)
+bool streams_open(struct loop *loop, struct bytes preamble, struct bytes input,
+                  struct capture captures[2], uid_t owner, struct streams **opened, int ends[3],
+                  struct error *error)
 {
     struct streams *streams = *opened = arena_new(loop->arena, struct streams);
     array_each (end, streams->ends)
@@ -102,7 +123,11 @@ bool streams_open(struct loop *loop, struct bytes input, struct capture captures
         crypto_hash_sha256_init(&end->hash);
         loop_watch(loop, end->fd, POLLIN, drain, end);
     }
-    streams->ends[0].unsent = input;
+    streams->ends[0].unsent = preamble.size ? preamble : input;
+    streams->ends[0].next = preamble.size ? input : preamble;
+    if (preamble.size)
+        fcntl(ends[0], F_SETPIPE_SZ,
+              (int)MIN(preamble.size, 1 << 20)); /* fewer turns, if allowed */
     loop_watch(loop, streams->ends[0].fd, POLLOUT, feed, &streams->ends[0]);
     feed(&streams->ends[0]);
     return true;
@@ -110,7 +135,7 @@ bool streams_open(struct loop *loop, struct bytes input, struct capture captures
 
 void streams_finish(struct arena *arena, struct streams *streams)
 {
-    streams->ends[0].unsent.size = 0;
+    streams->ends[0].unsent.size = streams->ends[0].next.size = 0;
     feed(&streams->ends[0]);
     for (struct pipe_end *end = &streams->ends[1]; end <= &streams->ends[2]; end++) {
         int waiting = 0;
@@ -118,9 +143,6 @@ void streams_finish(struct arena *arena, struct streams *streams)
             ioctl(end->fd, FIONREAD, &waiting);
         for (ssize_t size; waiting > 0 && (size = read_some(end, (size_t)waiting)) > 0;)
             waiting -= (int)size;
-        crypto_hash_sha256_final(&end->hash, end->capture->digest);
-        if (end->capture->keeps)
-            end->capture->kept = buffer_finish(arena, &end->kept);
-        end->capture = NULL;
+        complete(arena, end);
     }
 }

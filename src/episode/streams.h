@@ -19,11 +19,15 @@ struct capture {
     unsigned char digest[crypto_hash_sha256_BYTES];
 };
 
+/* Completes a capture as if a command had written `bytes`. */
+void capture_whole(struct arena *arena, struct capture *capture, struct bytes bytes);
+
 struct streams;
 
 /* Makes three pipes that `owner` may reopen, and gives the cell's ends for the caller to close. */
-bool streams_open(struct loop *loop, struct bytes input, struct capture captures[2], uid_t owner,
-                  struct streams **streams, int ends[3], struct error *error);
+bool streams_open(struct loop *loop, struct bytes preamble, struct bytes input,
+                  struct capture captures[2], uid_t owner, struct streams **streams, int ends[3],
+                  struct error *error);
 /* Takes in what was written before the command ended, and completes the captures. What processes
  * that outlive it write is dropped. */
 void streams_finish(struct arena *arena, struct streams *streams);

@@ -13,6 +13,7 @@ struct grant {
     struct strings *into;
     struct links links;
     const char *real;
+    bool is_file;
 };
 
 static const char *objection_to(enum wanted wanted, mode_t mode)
@@ -43,6 +44,7 @@ static bool trace_grant(struct arena *arena, struct grant *grant, struct error *
         return fail(error, S_ISBLK(traced.status.st_mode) ? ERROR_REFUSED : ERROR_INVALID,
                     "%s: cannot grant \"%s\": %s", grant->field, grant->path, objection);
     grant->real = traced.real;
+    grant->is_file = S_ISREG(traced.status.st_mode);
     list_push(arena, grant->into, traced.real);
     return true;
 }
@@ -88,6 +90,8 @@ bool grants_resolve(struct arena *arena, const struct task *task, const struct c
             return false;
         list_each (link, &grant->links)
             list_push(arena, &resolved->links, *link);
+        if (grant->is_file)
+            list_push(arena, &resolved->single_files, grant->real);
     }
     return true;
 }

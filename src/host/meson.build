@@ -20,4 +20,5 @@ sources = files(
   'toolchain/versions.c',
   'tools.c',
   'trace.c',
+  'wasmtime.c',
 )

@@ -1,4 +1,5 @@
 #include "host/tools.h"
+#include "control/tiers.h"
 
 #include <errno.h>
 
@@ -105,8 +106,33 @@ static struct resolved_tool *start_tool(struct resolver *resolver, struct resolv
     return resolver->tool = &resolved->tools.items[resolved->tools.count - 1];
 }
 
+/* A module or a source file: it is read and not executed, and a bare name is in the workspace. */
+static bool resolve_text(struct resolver *resolver, const char *name, struct resolved *resolved)
+{
+    const char *path =
+        path_tidy(resolver->arena, path_join(resolver->arena, resolver->workspace, name));
+    struct found file;
+    if (!look_at(resolver, path, &file))
+        file.real = NULL;
+    consult_patch(resolver, path, &file);
+    if (!file.real || !S_ISREG(file.mode))
+        return fail(resolver->error, ERROR_INVALID,
+                    "there is no such file (a relative path starts from the workspace)");
+    if (!is_granted(resolver, file.real) && (file.steered || form_of(file.real) != form_of(name)))
+        return fail(resolver->error, ERROR_REFUSED,
+                    "it is a link to a file that is not granted: grant its folder with --read");
+    start_tool(resolver, resolved, (struct resolved_tool){.name = path, .program = path});
+    resolved->program = path;
+    resolved->program_file = file.real;
+    resolved->as_wasm = task_runs_as_wasm(resolver->task, resolved);
+    return grant(resolver, &file) &&
+           (resolved->as_wasm || add_included_toolchain(resolver, "libraries"));
+}
+
 static bool resolve_command(struct resolver *resolver, const char *name, struct resolved *resolved)
 {
+    if (form_of(name) != FORM_NATIVE)
+        return resolve_text(resolver, name, resolved);
     struct resolved_tool *tool = start_tool(resolver, resolved, (struct resolved_tool){0});
     struct found program;
     if (!find_command(resolver, absolute_name(resolver, name), &program) ||

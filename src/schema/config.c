@@ -46,6 +46,7 @@ static const struct field config_fields[] = {
     {"max_network_bytes", read_disk, offsetof(struct config, max_network_bytes)},
     {"toolchains", read_json, offsetof(struct config, toolchains)},
     {"require_cgroup", read_bool, offsetof(struct config, require_cgroup)},
+    {"module_cache_bytes", read_size, offsetof(struct config, module_cache_bytes)},
     {"always_copy", read_bool, offsetof(struct config, always_copy)},
     {0},
 };

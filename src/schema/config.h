@@ -25,6 +25,7 @@ struct config {
     enum hostility min_hostility;
     bool require_cgroup; /* refuse to run under the watchdog */
     bool always_copy;    /* copy writable grants instead of laying an overlay on them */
+    int64_t module_cache_bytes;
     struct labelled_paths labels;
     struct policy policy;
     struct secrets secrets;
@@ -35,7 +36,9 @@ struct config {
 };
 
 #define CONFIG_NONE                                                                                \
-    ((struct config){.ceiling.envelope = ENVELOPE_UNSET, .max_network_bytes = INT64_C(64) << 30})
+    ((struct config){.ceiling.envelope = ENVELOPE_UNSET,                                           \
+                     .module_cache_bytes = 256 << 20,                                              \
+                     .max_network_bytes = INT64_C(64) << 30})
 
 /* Relative paths start from `folder`, and `~` is `config->home`. */
 bool config_read(const struct document *document, const char *folder, struct config *config,

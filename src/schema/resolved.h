@@ -39,6 +39,8 @@ struct resolved {
     const char *program_file;    /* the real file behind it; for one that `files` or `patch` will
                                     bring, the same as `program` */
     const char *home;            /* real, or NULL */
+    struct strings single_files; /* those of `read` and `write` that are not folders */
+    bool as_wasm;                /* the command runs as a module */
     struct strings protected;    /* both as written and real */
 };
 

@@ -36,6 +36,12 @@ struct task {
     struct envelope envelope;
 };
 
+/* Without any of these, the working folder is an empty one that a module does not get. */
+static inline bool task_has_workspace(const struct task *task)
+{
+    return task->workspace || task->files.count || task->patch.size;
+}
+
 field_reader read_command;  /* struct strings */
 field_reader read_releases; /* struct strings */
 

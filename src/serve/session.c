@@ -99,7 +99,8 @@ static bool find_program(struct arena *arena, const struct session *session,
 {
     const char *name = execution->arguments.items[0];
     execution->program = path_join(arena, execution->folder, name);
-    if (strchr(name, '/') || session->plan.selection.tier == TIER_WASM)
+    if (strchr(name, '/') || session->plan.selection.tier == TIER_WASM ||
+        form_of(name) != FORM_NATIVE)
         return true;
     list_each (variable, &execution->environment) {
         const char *search_path = text_after(*variable, "PATH=");

@@ -79,6 +79,16 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
         .needs = NAMES(NEED_TRACE),
     },
     {
+        .name = "wasi", /* C for the wasm tier, which must not find the host's headers */
+        .main = NAMES("clang"),
+        .companions = NAMES("wasm-ld"),
+        .programs = NAMES("wasm-ld"),
+        .landmarks = NAMES("lib/clang"),
+        .read = NAMES("/usr/lib/clang", "/usr/include/wasm32-wasi", "/usr/lib/wasm32-wasi",
+                      "/usr/wasm32-wasi"),
+        .includes = NAMES("libraries"),
+    },
+    {
         .name = "make",
         .main = NAMES("make", "gmake"),
         .includes = NAMES("sh"),

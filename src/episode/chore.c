@@ -1,0 +1,51 @@
+#include "episode/chore.h"
+
+#include "base/path.h"
+
+bool chore_prepare(struct chore *chore, struct running *owner, enum tier tier, struct error *error)
+{
+    chore->plan.task = &chore->task;
+    chore->plan.config = owner->plan->config;
+    plan_derive(owner->arena, &chore->plan);
+    chore->plan.selection.tier = tier;
+    if (!running_prepare(&chore->running, owner->loop, &chore->plan, error))
+        return false;
+    chore->running.blueprint.layers.count = 0;
+    return true;
+}
+
+void chore_share(struct chore *chore, int tree, const char *path)
+{
+    struct arena *arena = chore->running.arena;
+    struct recipe *recipe = &chore->running.blueprint.recipe;
+    struct place shared = {PLACE_SHARED, path, .tree = tree,
+                           .inherited =
+                               paths_covering(&chore->plan.host.read, path_parent(arena, path))};
+    list_each (place, &recipe->places) {
+        if (text_equal(place->path, path)) {
+            *place = shared;
+            return;
+        }
+    }
+    list_push(arena, &recipe->places, shared);
+}
+
+/* A guest takes long enough to start for its owner to be ended meanwhile. */
+bool chore_start(struct chore *chore, struct running *owner, const char *episode, const char *name,
+                 struct error *error)
+{
+    struct running *running = &chore->running;
+    owner->deputy = owner->ended ? NULL : running;
+    bool started =
+        running_start(running, text_format(running->arena, "%s-%s", episode, name), error) &&
+        running_await(running, error);
+    owner->deputy = NULL;
+    return started;
+}
+
+bool chore_end(struct chore *chore, bool succeeded, struct error *error)
+{
+    struct error later;
+    return (!chore->running.loop || running_destroy(&chore->running, succeeded ? error : &later)) &&
+           succeeded;
+}

@@ -1,0 +1,135 @@
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "backends/runner_protocol.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "episode/staging/stage.h"
+
+#define NATIVE_PROGRAM CELL_HOME "/program"
+
+bool staging_prepare(struct staging *staging, struct guard *guard, const char *episode,
+                     struct error *error)
+{
+    *staging = (struct staging){guard, episode};
+    return guard->running->plan->selection.form != FORM_SOURCE || compiler_prepare(staging, error);
+}
+
+bool stage_read(struct stage *stage, const struct cell *cell, const char *path, struct error *error)
+{
+    int64_t most = MIN(stage->owner->plan->task->envelope.memory, MODULE_MAX_BYTES);
+    SCOPED_FD file = cell_open(cell, path, OPEN_TO_READ);
+    struct stat status;
+    if (file < 0)
+        return fail_because(error, errno, "command: cannot read \"%s\": %m", path);
+    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
+        return fail(error, ERROR_INVALID, "command: \"%s\" is not an ordinary file", path);
+    return file_read_fd(stage->arena, file, (size_t)most, &stage->program, error) ||
+           fail_within(error, "command: cannot read \"%s\"", path);
+}
+
+/* The command's timeout covers all of its steps. */
+static int64_t time_left_us(const struct stage *stage)
+{
+    int64_t timeout_us = stage->execution->timeout_us;
+    return timeout_us ? MAX(stage->started_us + timeout_us - monotonic_us(), 1) : 0;
+}
+
+void stage_stop(struct stage *stage, const struct execution *step, const struct capture *complaint)
+{
+    struct execution *execution = stage->execution;
+    capture_whole(stage->arena, &execution->captures[STREAM_STDOUT], bytes_of(""));
+    capture_whole(stage->arena, &execution->captures[STREAM_STDERR], complaint->kept);
+    execution->captures[STREAM_STDERR].total = complaint->total;
+    execution->outcome = step->outcome;
+    execution->exit_code = step->exit_code;
+    stage->stopped = execution->done = true;
+    if (execution->last)
+        running_end(stage->owner, OUTCOME_EXITED);
+}
+
+bool stage_run(struct stage *stage, struct chore *chore, struct execution *step,
+               struct error *error)
+{
+    struct running *owner = stage->owner, *running = &chore->running;
+    owner->deputy = running;
+    step->timeout_us = time_left_us(stage);
+    bool ran = running_execute(stage->arena, running, step, error);
+    owner->deputy = NULL;
+    if (ran && running->verdict != OUTCOME_EXITED)
+        running_end(owner, running->verdict);
+    if (ran && step->outcome != OUTCOME_EXITED && step->outcome != OUTCOME_SIGNALED)
+        stage_stop(stage, step, &(struct capture){.kept = bytes_of("")});
+    return ran;
+}
+
+void stage_note(const struct stage *stage, const char *what, enum tier tier, bool cached)
+{
+    ledger_note(stage->staging->guard->ledger, "compile",
+                json_pack("{ss ss sb}", "what", what, "tier", tier_names[tier], "cached", cached));
+}
+
+static bool execute_compiled(struct stage *stage, struct error *error)
+{
+    struct execution *execution = stage->execution;
+    execution->timeout_us = time_left_us(stage);
+    if (stage->owner->plan->selection.tier != TIER_WASM) {
+        execution->program = NATIVE_PROGRAM;
+        return running_write(stage->owner, NATIVE_PROGRAM, stage->program, OPEN_AS_PROGRAM,
+                             error) &&
+               running_execute(stage->arena, stage->owner, execution, error);
+    }
+    execution->preamble = stage->program;
+    return running_execute(stage->arena, stage->owner, execution, error);
+}
+
+static bool take_the_steps(struct stage *stage, enum form form, struct error *error)
+{
+    bool as_wasm = stage->owner->plan->selection.tier == TIER_WASM;
+    const char *path = stage->execution->program;
+    if (!(form == FORM_SOURCE ? compile_source(stage, error)
+                              : stage_read(stage, &stage->owner->cell, path, error)))
+        return false;
+    if (as_wasm && !stage->stopped && !compile_module(stage, error))
+        return false;
+    return stage->stopped || execute_compiled(stage, error);
+}
+
+bool staging_execute(struct arena *arena, struct staging *staging, struct execution *execution,
+                     struct error *error)
+{
+    struct stage stage = {arena, staging, staging->guard->running, execution, monotonic_us()};
+    enum form form = form_of(execution->arguments.items[0]);
+    bool as_wasm = stage.owner->plan->selection.tier == TIER_WASM;
+    if (form == FORM_NATIVE && !as_wasm)
+        return running_execute(arena, stage.owner, execution, error);
+    if (form == FORM_SOURCE ? !staging->compiler : form == FORM_NATIVE || !as_wasm)
+        return fail(error, ERROR_INVALID,
+                    "command: this episode cannot run \"%s\" (open one whose \"command\" is of the "
+                    "same kind: a module, C or a native program)",
+                    execution->arguments.items[0]);
+    bool ran = take_the_steps(&stage, form, error);
+    execution->wall_time_us = monotonic_us() - stage.started_us;
+    return ran;
+}
+
+struct draw draws_add(struct draw a, struct draw b)
+{
+    return (struct draw){a.cpu_time_us + b.cpu_time_us,
+                         MAX(a.peak_memory_bytes, b.peak_memory_bytes)};
+}
+
+struct draw staging_draw(const struct staging *staging, struct draw draw)
+{
+    struct limits *lasting = staging->compiler ? staging->compiler->running.limits : NULL;
+    draw = draws_add(draw, staging->drawn);
+    return lasting ? draws_add(draw, limits_draw(lasting)) : draw;
+}
+
+bool staging_stop(struct staging *staging, struct error *error)
+{
+    struct chore *compiler = staging->compiler;
+    staging->compiler = NULL;
+    return !compiler || chore_end(compiler, true, error);
+}

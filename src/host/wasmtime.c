@@ -1,0 +1,96 @@
+#include "host/wasmtime.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "host/helper.h"
+#include "host/operator.h"
+#include "host/toolchain/add.h"
+
+static bool read_object(struct resolver *resolver, const char *path, struct found *file,
+                        struct elf *elf)
+{
+    struct image image;
+    if (!look_at(resolver, path, file) || !look_inside(resolver, file, &image))
+        return false;
+    SCOPED_FD opened = image.fd;
+    return elf_read(resolver->arena, &image, elf);
+}
+
+static void add_file(struct arena *arena, struct wasm_runtime *runtime, const char *name,
+                     const char *real)
+{
+    list_each (file, &runtime->files)
+        if (text_equal(file->path, name))
+            return;
+    list_push(arena, &runtime->files, {name, real});
+}
+
+/* A library is asked for by its own name, or by that of a link to it. */
+static void add_found(struct resolver *resolver, struct wasm_runtime *runtime)
+{
+    list_each (real, &resolver->tool->read) {
+        const char *name = path_name(*real);
+        list_each (link, &resolver->tool->links)
+            if (text_equal(path_name(link->target), path_name(*real)))
+                name = path_name(link->path);
+        add_file(resolver->arena, runtime, name, *real);
+    }
+}
+
+static bool find_library(struct arena *arena, const char *runner, const char **path,
+                         struct error *error)
+{
+    const char *chosen = getenv("HUTCH_WASMTIME");
+    *path = path_join(arena, path_parent(arena, runner), WASMTIME_LIBRARY);
+    return !chosen || !*chosen || path_from_here(arena, chosen, path, error);
+}
+
+bool wasm_runtime_find(struct arena *arena, struct wasm_runtime *runtime, struct error *error)
+{
+    struct resolver resolver = {arena, error, &(struct task){0}, &(struct resolved){0},
+                                .tool = &(struct resolved_tool){0}};
+    const char *runner_path = helper_path(arena, WASM_RUNNER), *library_path;
+    struct found runner, library;
+    struct elf runner_elf, library_elf;
+    if (!runner_path || !read_object(&resolver, runner_path, &runner, &runner_elf))
+        return fail(error, ERROR_UNAVAILABLE, "the wasm tier needs " WASM_RUNNER " beside hutch");
+    if (!find_library(arena, runner_path, &library_path, error))
+        return false;
+    if (!read_object(&resolver, library_path, &library, &library_elf))
+        return fail(error, ERROR_UNAVAILABLE,
+                    "the wasm tier is unavailable: \"%s\" is not wasmtime's library (fetch it with "
+                    "`make wasmtime`, or name one of version 48 in HUTCH_WASMTIME)",
+                    library_path);
+    *runtime = (struct wasm_runtime){.loader = path_name(runner_elf.interpreter)};
+    add_file(arena, runtime, WASM_RUNNER, runner.real);
+    add_file(arena, runtime, WASMTIME_LIBRARY, library.real);
+    library_elf.interpreter = runner_elf.interpreter;
+    list_each (name, &runner_elf.needed)
+        if (!text_equal(*name, WASMTIME_LIBRARY))
+            list_push(arena, &library_elf.needed, *name);
+    if (!add_libraries(&resolver, &library, &library_elf))
+        return false;
+    add_found(&resolver, runtime);
+    return true;
+}
+
+bool wasm_runtime_identify(struct arena *arena, const struct wasm_runtime *runtime,
+                           const char **identity, struct error *error)
+{
+    char boot[64];
+    if (!fd_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot))
+        return fail_errno(error, "cannot tell this boot from others");
+    *identity = text_format(arena, "%s", boot);
+    for (const struct link *file = runtime->files.items; file < runtime->files.items + 2; file++) {
+        struct stat status;
+        if (stat(file->target, &status) != 0)
+            return fail_errno(error, "cannot look at \"%s\"", file->target);
+        *identity = text_format(arena, "%s %ju %ju %jd.%ld", *identity, (uintmax_t)status.st_dev,
+                                (uintmax_t)status.st_ino, (intmax_t)status.st_ctim.tv_sec,
+                                status.st_ctim.tv_nsec);
+    }
+    return true;
+}
