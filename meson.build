@@ -78,7 +78,22 @@ executable(
   link_with: link_names,
   override_options: ['b_sanitize=none'],
   install: true,
-  install_dir: 'libexec/hutch',
+  install_dir: helper_folder,
+)
+
+subdir('src/guest')
+executable(
+  'hutch-guest', sources,
+  include_directories: source_root,
+  link_args: ['-static', '-Wl,--strip-debug'],
+  pie: false,
+  override_options: ['b_sanitize=none', 'b_pie=false'],
+  install: true,
+  install_dir: helper_folder,
+)
+configure_file(
+  input: 'src/guest/unpack-kernel', output: 'hutch-unpack-kernel', copy: true,
+  install: true, install_dir: helper_folder, install_mode: 'rwxr-xr-x',
 )
 
 # Optional: without Z3, `hutch policy compare` says that it is unavailable.

@@ -25,4 +25,4 @@ struct backend {
 bool backend_find(const struct selection *selection, const struct backend **backend,
                   struct error *error);
 
-extern const struct backend wasm_backend, container_backend;
+extern const struct backend wasm_backend, container_backend, gvisor_backend, microvm_backend;

@@ -29,7 +29,11 @@ struct blueprint {
     struct layers layers;
     struct wasm_runtime wasm; /* in that tier */
     unsigned syscall_groups;
-    int64_t allowed_threads; /* for the runtime, beyond the envelope */
+    int64_t allowed_memory, allowed_threads; /* for a runtime, on top of the candidate's envelope */
+    struct strings porter; /* the command that boots a guest; empty in a tier that has none */
+    struct strings porter_variables;
+    int64_t boot_time_us;
+    bool emulated;
 };
 
 /* `privilege` must be filled in. */

@@ -2,5 +2,10 @@ sources = files(
   'backend.c',
   'blueprint.c',
   'container.c',
+  'guest.c',
+  'gvisor.c',
+  'microvm.c',
+  'microvm_firecracker.c',
+  'microvm_qemu.c',
   'wasm.c',
 )

@@ -19,10 +19,10 @@
 #include "base/fd.h"
 #include "cell/init.h"
 
-/* Each command's processes carry a mark: a hard RLIMIT_LOCKS, which the kernel no longer uses, one
- * lower than the command before. It is inherited and cannot be raised, so no descendant can pass
- * for a process of an earlier command, whatever session or parent it takes. */
-enum { FIRST_MARK = 1 << 30 };
+/* Each command's processes carry a mark: a hard RLIMIT_RSS, which neither Linux nor gVisor uses,
+ * one lower than the command before. It is inherited and cannot be raised, so no descendant can
+ * pass for a process of an earlier command, whatever session or parent it takes. */
+#define FIRST_MARK ((rlim_t)1 << 62)
 
 struct server {
     const struct init *init;
@@ -49,8 +49,8 @@ static int become_command(void *context)
     sigset_t none;
     sigemptyset(&none);
     if (dup2(launch->streams[0], 0) == 0 && dup2(launch->streams[1], 1) == 1 &&
-        dup2(launch->streams[2], 2) == 2 && close_range(3, ~0U, 0) == 0 && setsid() >= 0 &&
-        setrlimit(RLIMIT_LOCKS, &(struct rlimit){launch->mark, launch->mark}) == 0 &&
+        dup2(launch->streams[2], 2) == 2 && close_range(3, INT_MAX, 0) == 0 && setsid() >= 0 &&
+        setrlimit(RLIMIT_RSS, &(struct rlimit){launch->mark, launch->mark}) == 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir(launch->strings[1]) == 0)
         execve(launch->strings[0], arguments, arguments + launch->arguments + 1);
     launch->failure = errno;
@@ -118,7 +118,7 @@ static bool kill_if_marked(void *context, const char *name)
     struct cull *cull = context;
     pid_t pid = (pid_t)strtol(name, NULL, 10);
     struct rlimit mark;
-    if (pid > 1 && prlimit(pid, RLIMIT_LOCKS, NULL, &mark) == 0 && mark.rlim_max <= cull->mark)
+    if (pid > 1 && prlimit(pid, RLIMIT_RSS, NULL, &mark) == 0 && mark.rlim_max <= cull->mark)
         cull->found |= kill(pid, SIGKILL) == 0;
     return true;
 }

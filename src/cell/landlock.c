@@ -62,7 +62,8 @@ bool ruleset_allow(const struct init *init, int fd, enum access access)
 /* The folders that lead to the grants can be listed. */
 bool enforce_the_ruleset(struct init *init, struct error *error)
 {
-    return (add_rule(init, init->handles[HANDLE_ROOT], LANDLOCK_ACCESS_FS_READ_DIR) &&
+    return init->recipe->without_landlock ||
+           (add_rule(init, init->handles[HANDLE_ROOT], LANDLOCK_ACCESS_FS_READ_DIR) &&
             syscall(SYS_landlock_restrict_self, init->ruleset, 0) == 0) ||
            fail_errno(error, "cannot enforce the Landlock ruleset");
 }

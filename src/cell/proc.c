@@ -25,6 +25,12 @@ static bool needs_no_cover(const char *name, mode_t mode)
     return S_ISLNK(mode) || !(mode & S_IROTH);
 }
 
+static bool cover(const struct covering *covering, const char *name, const char *source)
+{
+    SCOPED_FD tree = open_tree(covering->beneath, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return tree >= 0 && move_mount(tree, "", covering->proc, name, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+}
+
 /* Whatever a kernel adds to /proc is covered too: only what is listed above shows. */
 static bool cover_entry(void *context, const char *name)
 {
@@ -37,9 +43,7 @@ static bool cover_entry(void *context, const char *name)
     if (needs_no_cover(name, status.st_mode))
         return true;
     const char *blank = S_ISDIR(status.st_mode) ? "no-folder" : "no-file";
-    const char *source = faccessat(covering->beneath, name, F_OK, 0) == 0 ? name : blank;
-    SCOPED_FD cover = open_tree(covering->beneath, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return cover >= 0 && move_mount(cover, "", covering->proc, name, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+    return cover(covering, name, faccessat(covering->beneath, name, F_OK, 0) == 0 ? name : blank);
 }
 
 static bool cover_the_hosts_files(int proc, int beneath)
@@ -54,8 +58,9 @@ static bool cover_the_hosts_files(int proc, int beneath)
 
 bool mount_proc(struct init *init, struct error *error)
 {
-    bool described = init->recipe->proc == PROC_DESCRIBED;
-    const char *options[] = {"hidepid", "ptraceable", described ? NULL : "subset", "pid", NULL};
+    enum proc_view view = init->recipe->proc;
+    const char *options[] = {"hidepid", "ptraceable", view == PROC_PROCESSES ? "subset" : NULL,
+                             "pid", NULL};
     int proc = init->handles[HANDLE_PROC] =
         mount_new("proc", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
     if (proc < 0)
@@ -66,7 +71,9 @@ bool mount_proc(struct init *init, struct error *error)
     mkdirat(root, "proc", 0755);
     SCOPED_FD beneath = openat(root, "proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     return (beneath >= 0 && move_mount(proc, "", root, "proc", MOVE_MOUNT_F_EMPTY_PATH) == 0 &&
-            (!described || cover_the_hosts_files(proc, beneath)) &&
+            (view != PROC_DESCRIBED || cover_the_hosts_files(proc, beneath)) &&
+            (view != PROC_WHOLE ||
+             cover(&(struct covering){proc, beneath}, "meminfo", "meminfo")) &&
             ruleset_allow(init, proc, ACCESS_READ)) ||
            fail_errno(error, "cannot put /proc in the cell");
 }

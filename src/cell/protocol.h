@@ -61,9 +61,15 @@ struct reply {
     int failure; /* an errno, or 0 */
 };
 
+enum limit { LIMIT_NONE, LIMIT_MEMORY, LIMIT_PROCESSES };
+
 struct report {
     int start_failure;                 /* the errno that kept the command from starting, or 0 */
     int status;                        /* as waitpid gives it */
     int64_t bytes_read, bytes_written; /* by the processes reaped since the report before */
     int64_t left_behind;               /* processes that were killed when everything ended */
+    /* Only a guest says these: which of its own limits was passed, and that every process is dead.
+     */
+    enum limit passed;
+    int final;
 };

@@ -23,7 +23,7 @@ struct cell_limits {
 enum place_kind {
     PLACE_LINK,      /* a symbolic link to `text` */
     PLACE_TEXT,      /* a read-only file that holds `text` */
-    PLACE_BOUND,     /* the host's file or folder, read-only */
+    PLACE_BOUND,     /* the host's file or folder, read-only; `text` names it if its path differs */
     PLACE_SHIELDED,  /* the host's folder behind a read-only overlay, where its sockets and FIFOs
                         lead nowhere; or a file, by way of an overlay on its folder, `text` */
     PLACE_LAYERED,   /* the host's folder, copy-on-write */
@@ -31,6 +31,10 @@ enum place_kind {
     PLACE_SHARED,    /* `tree`, a writable folder of another cell */
     PLACE_DEVICE,    /* the host's device node */
     PLACE_TERMINALS, /* a devpts of the cell's own */
+    PLACE_OWN_DEVICE, /* a node of the cell's user for the host's device, which only root can make
+                       */
+    PLACE_FOLDER,     /* an empty folder, read-only */
+    PLACE_PROC,       /* one more /proc, with nothing mounted over it */
 };
 
 /* One thing in the cell. What comes from the host has the same path there, with no link in it. */
@@ -50,6 +54,7 @@ struct place {
 enum proc_view {
     PROC_PROCESSES, /* the cell's processes and nothing else */
     PROC_DESCRIBED, /* also the PLACE_TEXT files under /proc and a few harmless ones of the host */
+    PROC_WHOLE,     /* all of it, but for a PLACE_TEXT meminfo: for a runtime, never a candidate */
 };
 
 struct recipe {
@@ -57,7 +62,8 @@ struct recipe {
     const char *shared_folder; /* init hands over a mount of it for a PLACE_SHARED; may be NULL */
     enum proc_view proc;
     int64_t store_bytes, store_files; /* the one tmpfs behind all that is writable */
-    bool awaits_tracer; /* init starts with cell_proceed(): later it could not be attached to */
+    bool awaits_tracer;    /* init starts with cell_proceed(): later it could not be attached to */
+    bool without_landlock; /* which forbids mounting, as runsc must */
     bool started_by_root;
     uid_t host_uid; /* never 0 */
     gid_t host_gid;

@@ -25,6 +25,15 @@ const struct syscall_rule syscall_rules[] = {
     /* An unprivileged overlay cannot rename a folder of its lower layer until it is made real. */
     {SYSCALLS_WATCH_RENAMES, NOTICE, CALLS(SYS_renameat, SYS_renameat2 OLDER(SYS_rename))},
 
+    /* runsc builds a sandbox of its own. A process can have one seccomp listener above it, so runsc
+     * is told that the kernel has none, and does without. */
+    {SYSCALLS_NESTING, ALLOW, CALLS(
+        SYS_clone, SYS_unshare, SYS_setns, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot,
+        SYS_open_tree, SYS_move_mount, SYS_mount_setattr, SYS_openat2)},
+    {SYSCALLS_NESTING, ANSWER(EINVAL),
+        {MASKED_IS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)},
+        CALLS(SYS_seccomp)},
+
     /* Open descriptors. */
     {SYSCALLS_NATIVE, ALLOW, CALLS(
         SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_preadv,

@@ -152,6 +152,18 @@ static int shield_file(const struct init *init, const struct place *place)
     return file < 0 ? -1 : open_tree(file, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 }
 
+static int make_own_device(const struct init *init, const struct place *place)
+{
+    struct stat host;
+    struct mount_attr with_devices = {.attr_clr = MOUNT_ATTR_NODEV};
+    if (stat(place->path, &host) != 0 || !enter_store(init, place, S_IFDIR | 0700) ||
+        mknod("node", S_IFCHR | 0600, host.st_rdev) != 0)
+        return -1;
+    SCOPED_FD tree = open_tree(AT_FDCWD, "node", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    bool usable = mount_setattr(tree, "", AT_EMPTY_PATH, &with_devices, sizeof with_devices) == 0;
+    return usable ? fd_take(&tree) : -1;
+}
+
 static int make_tree(const struct init *init, const struct place *place)
 {
     switch (place->kind) {
@@ -159,12 +171,17 @@ static int make_tree(const struct init *init, const struct place *place)
         return bind_source(place, INERT | MOUNT_ATTR_RDONLY);
     case PLACE_DEVICE:
         return bind_source(place, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    case PLACE_OWN_DEVICE:
+        return make_own_device(init, place);
     case PLACE_SHARED:
         return bind_source(place, INERT);
     case PLACE_SCRATCH:
         return enter_store(init, place, place->mode)
                    ? open_tree(AT_FDCWD, STORE_WRITTEN, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)
                    : -1;
+    case PLACE_PROC:
+        return mount_new("proc", (const char *[]){"hidepid", "ptraceable", NULL},
+                         INERT | MOUNT_ATTR_NOEXEC);
     case PLACE_TERMINALS:
         return mount_new("devpts", (const char *[]){"ptmxmode", "666", "max", "64", NULL},
                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
@@ -175,7 +192,7 @@ static int make_tree(const struct init *init, const struct place *place)
 
 static enum access access_to(enum place_kind kind)
 {
-    if (kind == PLACE_DEVICE || kind == PLACE_TERMINALS)
+    if (kind == PLACE_DEVICE || kind == PLACE_OWN_DEVICE || kind == PLACE_TERMINALS)
         return ACCESS_DEVICE;
     return kind == PLACE_BOUND || kind == PLACE_SHIELDED ? ACCESS_READ : ACCESS_WRITE;
 }
@@ -206,6 +223,8 @@ static bool make_place(const struct init *init, const struct place *place)
     SCOPED_FD folder = open_parent(init, place);
     if (folder < 0)
         return false;
+    if (place->kind == PLACE_FOLDER)
+        return make_node(folder, path_name(place->path), place->mode);
     if (place->kind == PLACE_LINK)
         return symlinkat(place->text, folder, path_name(place->path)) == 0;
     return place->kind == PLACE_TEXT ? write_text(init, place, folder)

@@ -13,6 +13,7 @@ int command_plan(int argc, char **argv);
 int command_batch(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_ledger(int argc, char **argv);
+int command_setup(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
 /* Prints "hutch: MESSAGE" and returns EXIT_HUTCH_FAILED. */

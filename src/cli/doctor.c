@@ -21,6 +21,8 @@ static const struct row {
     {"cell", check_cell},
     {"workspace", check_workspace},
     {"git", check_git},
+    {"gvisor", check_gvisor},
+    {"microvm", check_microvm},
 };
 
 static const char *const health_names[] = {"ok", "limited", "missing"};

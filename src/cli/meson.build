@@ -3,6 +3,7 @@ sources = files(
   'cli.c',
   'doctor.c',
   'doctor/kernel.c',
+  'doctor/guests.c',
   'doctor/trials.c',
   'invocation.c',
   'ledger.c',
@@ -13,6 +14,7 @@ sources = files(
   'policy.c',
   'run.c',
   'serve.c',
+  'setup.c',
   'show.c',
   'summary.c',
 )

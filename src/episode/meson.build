@@ -12,6 +12,7 @@ sources = files(
   'episode.c',
   'git.c',
   'guard.c',
+  'guest.c',
   'layers.c',
   'ledger.c',
   'limits.c',

@@ -301,6 +301,7 @@ bool release_all(struct releasing *releasing, struct draw draw, const char *tier
         .episode = episode->id,
         .tier = tier,
         .limits_by = limits_by,
+        .emulated = episode->running.blueprint.emulated,
         .outcome = execution->outcome,
     };
     episode->drawn = draw;

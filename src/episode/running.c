@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "episode/guest.h"
 #include "episode/layers.h"
 
 enum {
@@ -16,7 +17,7 @@ enum {
 bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
                      struct error *error)
 {
-    *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE};
+    *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE, .porter = CELL_NONE};
     struct blueprint *blueprint = &running->blueprint;
     if (!backend_find(&plan->selection, &running->backend, error) ||
         !privilege_find(&blueprint->privilege, error))
@@ -32,6 +33,7 @@ bool running_start(struct running *running, const char *name, struct error *erro
     const struct plan *plan = running->plan;
     struct blueprint *blueprint = &running->blueprint;
     struct envelope held = plan->task->envelope;
+    held.memory += blueprint->allowed_memory;
     held.processes += blueprint->allowed_threads;
     blueprint->recipe.network = running->network;
     return blueprint_finish(running->arena, blueprint, error) && layers_measure(blueprint, error) &&
@@ -84,6 +86,20 @@ static void on_tick(void *context)
                 running);
 }
 
+static const struct cell *commander(const struct running *running)
+{
+    return running->blueprint.porter.count ? &running->porter : &running->cell;
+}
+
+/* If hutch ended the cell meanwhile, the first command's evidence says why. */
+static bool boot(struct running *running, struct error *error)
+{
+    return !running->blueprint.porter.count ||
+           guest_boot(running->loop, &running->blueprint, &running->cell, &running->porter,
+                      error) ||
+           running->verdict == OUTCOME_CANCELLED;
+}
+
 bool running_await(struct running *running, struct error *error)
 {
     struct cell *cell = &running->cell;
@@ -94,14 +110,15 @@ bool running_await(struct running *running, struct error *error)
         !limits_attach(running->limits,
                        (struct limited_cell){cell->proc, cell->store, cell->segments}, error))
         return false;
-    int64_t now_us = monotonic_us();
-    cell->deadline_us = now_us + envelope->wall_time * 1000000;
-    loop_at(running->loop, cell->deadline_us, on_deadline, running);
-    loop_at(running->loop, now_us + limits_period_us(running->limits), on_tick, running);
+    loop_at(running->loop, monotonic_us() + limits_period_us(running->limits), on_tick, running);
     running->notices.loop = running->loop;
     running->notices.cell = cell;
     running->notices.memory = envelope->memory;
     notices_start(&running->notices);
+    if (!boot(running, error))
+        return false;
+    cell->deadline_us = monotonic_us() + envelope->wall_time * 1000000;
+    loop_at(running->loop, cell->deadline_us, on_deadline, running);
     return true;
 }
 
@@ -126,7 +143,22 @@ void running_interrupt(struct running *running, enum outcome why)
     if (!running->execution || running->execution->interrupted != OUTCOME_EXITED)
         return;
     running->execution->interrupted = why;
-    cell_kill_command(&running->cell);
+    cell_kill_command(commander(running));
+}
+
+/* A guest is not asked to stop. Init kills and reaps its runtime, which the watchdog counts on. */
+static void heed_the_guest(struct running *running)
+{
+    struct report *report = &running->latest;
+    report->bytes_read = MAX(report->bytes_read, 0);
+    report->bytes_written = MAX(report->bytes_written, 0);
+    if (report->passed)
+        running_end(running, report->passed == LIMIT_MEMORY ? OUTCOME_MEMORY : OUTCOME_PROCESSES);
+    running->ended |= report->final;
+    if (running->ended && cell_kill_all(&running->cell))
+        poll(&(struct pollfd){running->cell.reports, POLLIN}, 1, GRACE_US / 1000);
+    if (running->ended)
+        cell_stop(&running->cell);
 }
 
 static void on_timeout(void *running)
@@ -138,12 +170,14 @@ static void on_timeout(void *running)
 static void on_report(void *context)
 {
     struct running *running = context;
-    bool reported = cell_read_report(&running->cell, &running->latest);
+    bool reported = cell_read_report(commander(running), &running->latest);
     if (!reported) {
         cell_stop(&running->cell);
         running->latest = (struct report){.status = SIGKILL};
     }
     running->ended |= !reported || running->execution->last;
+    if (running->blueprint.porter.count)
+        heed_the_guest(running);
     running->execution->done = true;
     loop_remove(running->loop, on_report, running);
     loop_remove(running->loop, on_timeout, running);
@@ -166,7 +200,7 @@ static bool spawn(struct running *running, struct execution *execution, struct s
     bool opened =
         streams_open(running->loop, execution->preamble, execution->input, execution->captures,
                      running->blueprint.recipe.host_uid, streams, command.streams, error);
-    if (opened && (running->ended || !cell_spawn(&running->cell, &command)))
+    if (opened && (running->ended || !cell_spawn(commander(running), &command)))
         cell_stop(&running->cell);
     array_each (stream, command.streams)
         fd_close(stream);
@@ -204,7 +238,7 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     if (!spawn(running, execution, &streams, error))
         return false;
     running->execution = execution;
-    loop_watch(running->loop, running->cell.reports, POLLIN, on_report, running);
+    loop_watch(running->loop, commander(running)->reports, POLLIN, on_report, running);
     if (execution->timeout_us)
         loop_at(running->loop, started_us + execution->timeout_us, on_timeout, running);
     while (!execution->done)
@@ -231,6 +265,7 @@ bool running_destroy(struct running *running, struct error *error)
     running->ended = true;
     layers_close(&running->blueprint.layers);
     cell_destroy(&running->cell);
+    cell_destroy(&running->porter);
     if (running->network)
         cell_network_drop(running->network);
     struct limits *limits = running->limits;

@@ -16,6 +16,7 @@ struct running {
     struct limits *limits;
     struct cell_network *network;
     struct cell cell;
+    struct cell porter; /* in a tier with a guest, it runs the commands in init's place */
     struct notices notices;
     bool ended;           /* every process is dead, or is being killed */
     enum outcome verdict; /* why hutch ended it; OUTCOME_EXITED if it did not */

@@ -34,6 +34,25 @@ static bool read_ceiling(const struct document *document, json_t *value, void *i
     return read_fields(document, value, fields, ceiling, error);
 }
 
+static bool read_gvisor(const struct document *document, json_t *value, void *into,
+                        struct error *error)
+{
+    static const struct field fields[] = {{"runsc", read_name, 0}, {0}};
+    return read_fields(document, value, fields, into, error);
+}
+
+static bool read_microvm(const struct document *document, json_t *value, void *into,
+                         struct error *error)
+{
+    static const struct field fields[] = {
+        {"monitor", read_name, offsetof(struct microvm_config, monitor)},
+        {"guest", read_name, offsetof(struct microvm_config, guest)},
+        {"allow_emulation", read_bool, offsetof(struct microvm_config, allow_emulation)},
+        {0},
+    };
+    return read_fields(document, value, fields, into, error);
+}
+
 static const struct field config_fields[] = {
     {"ceiling", read_ceiling, offsetof(struct config, ceiling)},
     {"protected", read_names, offsetof(struct config, protected)},
@@ -45,6 +64,8 @@ static const struct field config_fields[] = {
     {"trusted_roots", read_names, offsetof(struct config, trusted_roots)},
     {"max_network_bytes", read_disk, offsetof(struct config, max_network_bytes)},
     {"toolchains", read_json, offsetof(struct config, toolchains)},
+    {"gvisor", read_gvisor, offsetof(struct config, runsc)},
+    {"microvm", read_microvm, offsetof(struct config, microvm)},
     {"require_cgroup", read_bool, offsetof(struct config, require_cgroup)},
     {"module_cache_bytes", read_size, offsetof(struct config, module_cache_bytes)},
     {"always_copy", read_bool, offsetof(struct config, always_copy)},
@@ -88,6 +109,9 @@ bool config_read(const struct document *document, const char *folder, struct con
             secret->file = config_path(document->arena, config, folder, secret->file);
             list_push(document->arena, &config->protected, secret->file);
         }
+    const char **runtimes[] = {&config->runsc, &config->microvm.monitor, &config->microvm.guest};
+    array_each (path, runtimes)
+        **path = **path ? config_path(document->arena, config, folder, **path) : NULL;
     list_each (tool, &ceiling->tools)
         *tool = strchr(*tool, '/') ? config_path(document->arena, config, folder, *tool) : *tool;
     return true;

@@ -14,6 +14,14 @@ struct ceiling {
     struct envelope envelope; /* negative where it sets no bound */
 };
 
+struct microvm_config {
+    const char *monitor; /* Firecracker or QEMU; NULL to look for them on PATH */
+    const char *guest;   /* what `hutch setup microvm` fills; NULL for a folder in the cache */
+    bool allow_emulation;
+    bool
+        probing; /* set by `hutch setup microvm` alone: try KVM, though no guest has booted on it */
+};
+
 struct config {
     const char *path; /* NULL if there is none */
     const char *home; /* the operator's, real; NULL if unknown */
@@ -32,6 +40,8 @@ struct config {
     struct host_tools host_tools;
     struct strings trusted_roots; /* PEM files */
     int64_t max_network_bytes;
+    const char *runsc; /* NULL to look for it on PATH */
+    struct microvm_config microvm;
     json_t *toolchains; /* read by the catalogue */
 };
 

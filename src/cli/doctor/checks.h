@@ -29,6 +29,8 @@ check check_user_namespaces, check_apparmor, check_proc, check_landlock, check_s
 check check_core_dumps;
 /* trials.c */
 check check_limits, check_workspace, check_cell, check_git;
+/* guests.c */
+check check_gvisor, check_microvm;
 
 /* Runs a task, given as one line of JSON, through `hutch batch` with the operator's config and
  * ledger. Fails unless its command exits with 0. */

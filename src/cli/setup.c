@@ -1,0 +1,105 @@
+/* hutch setup microvm: prepares the guest, and finds out by a timed boot whether KVM works here. */
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backends/microvm.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "cli/cli.h"
+#include "cli/invocation.h"
+#include "episode/episode.h"
+#include "host/helper.h"
+
+static const struct option_row options[] = {
+    {"package", "FILE", "a Debian kernel package to use, instead of downloading one"},
+    CONFIG_OPTION,
+    LEDGER_OPTION,
+    {0},
+};
+
+static bool unpack_the_kernel(struct arena *arena, const char *folder, const char *package,
+                              struct error *error)
+{
+    const char *command[] = {helper_path(arena, "hutch-unpack-kernel"), folder, package, NULL};
+    if (!command[0])
+        return fail(error, ERROR_UNAVAILABLE, "hutch-unpack-kernel is not installed with hutch");
+    pid_t child;
+    int status;
+    errno = posix_spawn(&child, command[0], NULL, NULL, (char *const *)command, environ);
+    if (errno || waitpid(child, &status, 0) != child)
+        return fail_errno(error, "cannot run \"%s\"", command[0]);
+    return status == 0 ||
+           fail(error, ERROR_UNAVAILABLE, "cannot prepare the guest in \"%s\"", folder);
+}
+
+/* The probe is hutch's own task, so the operator's bounds on candidates do not apply to it. */
+static bool boot_on_kvm(struct arena *arena, const struct config *operators, struct error *error)
+{
+    struct config config = CONFIG_NONE;
+    config.home = operators->home;
+    config.cache_folder = operators->cache_folder;
+    config.state_folder = operators->state_folder;
+    config.ledger = operators->ledger;
+    config.microvm = operators->microvm;
+    config.microvm.probing = true;
+    struct task task = {.command = text_split(arena, "/bin/true", " "),
+                        .hostility = HOSTILITY_ARBITRARY,
+                        .envelope = ENVELOPE_UNSET};
+    struct loop loop = {arena};
+    struct plan plan;
+    struct episode episode;
+    struct result result;
+    return envelope_settle(&task.envelope, &config.ceiling.envelope, error) &&
+           plan_make(arena, &task, &config, &plan, error) &&
+           episode_run_task(&episode, &loop, &plan, (struct observer){0}, &result, error) &&
+           (result.evidence.exit_code == 0 ||
+            fail(error, ERROR_UNAVAILABLE, "the guest booted, and could not run a command"));
+}
+
+/* Without KVM the guest is still of use where the config allows emulation. */
+static bool probe(struct arena *arena, const struct config *config, const char *folder,
+                  struct error *error)
+{
+    const char *mark = path_join(arena, folder, GUEST_KVM_FILE);
+    int64_t start_us = monotonic_us();
+    unlink(mark);
+    if (boot_on_kvm(arena, config, error)) {
+        printf("A guest booted on KVM in %.2f s.\n", (double)(monotonic_us() - start_us) / 1e6);
+        SCOPED_FD file = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+        return file >= 0 || fail_errno(error, "cannot write \"%s\"", mark);
+    }
+    if (config->microvm.allow_emulation)
+        report_warning("guests will be emulated, which is no security boundary: %s",
+                       error->message);
+    return config->microvm.allow_emulation || fail_within(error, "no guest boots on KVM here");
+}
+
+static bool set_up(struct arena *arena, int argc, char **argv, struct error *error)
+{
+    static const struct syntax syntax = {"setup [OPTIONS] microvm", options};
+    struct command_line line;
+    struct config config;
+    const char *folder;
+    if (!command_line_read(arena, argc, argv, &syntax, &line, error))
+        return false;
+    if (line.operands.count != 1 || !text_equal(line.operands.items[0], "microvm"))
+        return fail(error, ERROR_INVALID, "only one tier needs setting up: `hutch setup microvm`");
+    if (!config_from_options(arena, &line, &config, error) ||
+        !guest_folder(arena, &config, &folder, error) ||
+        !unpack_the_kernel(arena, folder, option_value(&line, "package"), error))
+        return false;
+    printf("The guest is in %s.\n", text_printable(arena, folder));
+    fflush(stdout);
+    return probe(arena, &config, folder, error);
+}
+
+int command_setup(int argc, char **argv)
+{
+    SCOPED_ARENA(arena);
+    struct error error;
+    return set_up(arena, argc, argv, &error) ? 0 : report_failure(&error);
+}

@@ -1,0 +1,38 @@
+/* The parts of the agent, which is the guest's first process and its root. */
+#pragma once
+
+#include "guest/wire.h"
+
+enum kernel { KERNEL_GVISOR, KERNEL_LINUX };
+
+#define GUEST_CGROUP "/cgroup/cell"
+
+_Noreturn void agent_main(enum kernel kernel, int wire);
+
+/* machine.c: for a virtual machine. Starting returns the wire. */
+int machine_start(bool by_vsock);
+void machine_set_up(const struct guest_setup *setup);
+/* Has the kernel forget the files that it is not using, before they take all the porter's room. */
+void machine_spare_the_porter(const struct guest_setup *setup);
+
+/* dials.c: for a virtual machine. */
+struct dials {
+    struct wire *wire;
+    int notices, name_server;
+};
+void dials_start(struct dials *dials, struct wire *wire, int notices);
+void dials_take_answer(struct dials *dials, const struct frame *frame, const char *body);
+void dials_take_lookup(struct dials *dials, const struct frame *frame, const char *body);
+
+/* bounds.c: the candidate's processes, and under Linux its memory, as the guest's kernel counts
+ * them. The cell's own limits stand behind these. */
+void bounds_set(enum kernel kernel, const struct guest_setup *setup);
+enum limit bounds_passed(enum kernel kernel, const struct guest_setup *setup);
+
+/* inner.c: the init of the candidate's own PID namespace. */
+struct inner {
+    pid_t pid;
+    int requests, reports;
+    int notices; /* under Linux, the seccomp listener */
+};
+struct inner inner_start(enum kernel kernel);
