@@ -92,7 +92,7 @@ executable(
   install_dir: helper_folder,
 )
 configure_file(
-  input: 'src/guest/unpack-kernel', output: 'hutch-unpack-kernel', copy: true,
+  input: 'src/guest/unpack-kernel', output: 'unpack-kernel', copy: true,
   install: true, install_dir: helper_folder, install_mode: 'rwxr-xr-x',
 )
 

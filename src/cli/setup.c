@@ -24,9 +24,9 @@ static const struct option_row options[] = {
 static bool unpack_the_kernel(struct arena *arena, const char *folder, const char *package,
                               struct error *error)
 {
-    const char *command[] = {helper_path(arena, "hutch-unpack-kernel"), folder, package, NULL};
+    const char *command[] = {helper_path(arena, "unpack-kernel"), folder, package, NULL};
     if (!command[0])
-        return fail(error, ERROR_UNAVAILABLE, "hutch-unpack-kernel is not installed with hutch");
+        return fail(error, ERROR_UNAVAILABLE, "unpack-kernel is not installed with hutch");
     pid_t child;
     int status;
     errno = posix_spawn(&child, command[0], NULL, NULL, (char *const *)command, environ);
