@@ -46,6 +46,7 @@ test-unprivileged: setup
 test-sanitizers: setup
 	@test -f build-sanitizers/build.ninja || meson setup build-sanitizers \
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
+	ninja -C build-sanitizers
 	meson test -C build-sanitizers --print-errorlogs
 
 # The tests marked `vm`, on Linux 6.1 with cgroup v2. Their files are found here, where it is quick.

@@ -21,6 +21,12 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield from overhead(
         bench,
         workspace,
-        lambda size: ["make", "--always-make", f"-j{CORES}", f"COPIES={size}"],
+        lambda size: [
+            "make",
+            "--no-builtin-rules",
+            "--always-make",
+            f"-j{CORES}",
+            f"COPIES={size}",
+        ],
         options=["--tool", "cc", "--tool", "sh"],
     )

@@ -1,6 +1,7 @@
 """A pytest run of five seconds, whose tests compute, use files and start processes."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 
 from ..harness import Bench, Row
@@ -41,4 +42,7 @@ def pytest_configure(config):
 def measure(bench: Bench) -> Iterator[Row]:
     workspace = bench.folder("workspace", {"test_work.py": SUITE, "conftest.py": CONFTEST})
     pytest = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    yield from overhead(bench, workspace, lambda size: [*pytest, f"--size={size}"])
+    # A cell's /tmp is in memory, so the bare run's temporary files must be too.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        pytest.append(f"--basetemp={memory}")
+        yield from overhead(bench, workspace, lambda size: [*pytest, f"--size={size}"])
