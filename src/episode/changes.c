@@ -33,19 +33,56 @@ struct folders {
     int depth;
 };
 
-/* A candidate can close its files to their owner, who is also an unprivileged supervisor's user. */
-static int open_despite_mode(int folder, const char *name)
+/* A candidate can close its files to their owner, who is also an unprivileged supervisor's user.
+ * They are opened up only for a scope, since an episode's next command must find them as left. */
+struct loosened {
+    int fd; /* -1 if its mode was not changed */
+    mode_t mode;
+};
+
+#define SCOPED_LOOSENED __attribute__((cleanup(restore_mode), unused)) struct loosened
+
+static void restore_mode(const struct loosened *loosened)
 {
-    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-    SCOPED_FD pin = fd_open(folder, name, O_PATH, CONFINED);
+    if (loosened->fd >= 0)
+        chmod(fd_name(loosened->fd).text, loosened->mode);
+}
+
+static struct loosened loosen(int fd)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || status.st_uid != geteuid())
+        return (struct loosened){-1};
+    mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    bool changed = (status.st_mode & needed) != needed &&
+                   chmod(fd_name(fd).text, status.st_mode | needed) == 0;
+    return (struct loosened){changed ? fd : -1, status.st_mode};
+}
+
+/* An O_PATH descriptor, of a link itself if `path` names one. */
+static int pin_despite_mode(int folder, const char *path)
+{
+    SCOPED_ARENA(scratch);
+    SCOPED_FD pin = -1;
+    struct strings names = text_split(scratch, path, "/");
+    list_each (name, &names) {
+        SCOPED_FD above = fd_take(&pin);
+        int at = name == names.items ? folder : above;
+        SCOPED_LOOSENED loosened = loosen(at);
+        pin = fd_open(at, *name, O_PATH | O_NOFOLLOW, CONFINED);
+    }
+    return fd_take(&pin);
+}
+
+static int open_despite_mode(int folder, const char *path)
+{
+    SCOPED_FD pin = pin_despite_mode(folder, path);
     struct stat status;
     if (pin < 0 || fstat(pin, &status) != 0 ||
         !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
         return -1;
-    mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    if ((status.st_mode & needed) != needed && status.st_uid == geteuid())
-        chmod(fd_name(pin).text, status.st_mode | needed);
-    return open(fd_name(pin).text, flags | O_CLOEXEC);
+    SCOPED_LOOSENED loosened = loosen(pin);
+    return open(fd_name(pin).text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 static int open_entry(int folder, const char *name, bool old)
@@ -111,6 +148,7 @@ static void walk_folder(const struct walk *walk, const struct folders *above, co
                         const char *below, bool was_folder, bool is_folder)
 {
     SCOPED_FD new = is_folder ? open_despite_mode(above->new, name) : -1;
+    SCOPED_LOOSENED loosened = loosen(new);
     SCOPED_FD old = was_folder ? open_entry(above->old, name, true) : -1;
     SCOPED_FD written =
         is_folder && above->written >= 0 ? open_entry(above->written, name, true) : -1;
@@ -177,9 +215,7 @@ static struct entries walk_layers(struct walk walk, const struct layers *layers)
         walk.layer = layer;
         struct folders top = {walk.wanted ? -1 : layer->host, layer->view,
                               walk.wanted ? -1 : layer->written, ""};
-        struct stat status = look_at(layer->view, ".");
-        if (!status.st_mode) /* closed even to looking */
-            chmod(fd_name(layer->view).text, 0700);
+        SCOPED_LOOSENED loosened = loosen(layer->view);
         if (layer->is_folder)
             walk_folder(&walk, &top, ".", "", top.old >= 0, true);
         else
@@ -207,7 +243,8 @@ bool entry_read(struct arena *arena, const struct entry *entry, bool old, int64_
     const char *name = old ? entry->below : layer_view_name(entry->layer, entry->below);
     if (S_ISLNK(old ? entry->old_mode : entry->new_mode)) {
         char target[PATH_MAX];
-        SCOPED_FD link = fd_open(folder, name, O_PATH | O_NOFOLLOW, CONFINED);
+        SCOPED_FD link = old ? fd_open(folder, name, O_PATH | O_NOFOLLOW, CONFINED)
+                             : pin_despite_mode(folder, name);
         ssize_t size = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
         if (size < 0 || size > *budget)
             return false;
