@@ -65,10 +65,10 @@ bool egress_open(struct guard *guard, struct egress **opened, struct error *erro
     return !needed || start_broker(egress, error);
 }
 
-static struct handle *live_handle(const struct egress *egress, const char *secret)
+static struct handle *find_handle(const struct egress *egress, const char *secret)
 {
     list_each (handle, &egress->handles)
-        if (text_equal(handle->secret->name, secret) && !handle->revoked)
+        if (text_equal(handle->secret->name, secret))
             return handle;
     return NULL;
 }
@@ -95,11 +95,10 @@ bool egress_fill_environment(struct arena *arena, const struct egress *egress,
     list_each (line, environment) {
         int name_length = (int)strcspn(*line, "=");
         const char *secret = text_after(*line + name_length, "=" SECRET_PREFIX);
-        const struct handle *handle = secret ? live_handle(egress, secret) : NULL;
+        const struct handle *handle = secret ? find_handle(egress, secret) : NULL;
         if (secret && !handle)
             return fail(error, ERROR_REFUSED,
-                        "env: the secret \"%.100s\" is revoked, or was not granted to this episode",
-                        secret);
+                        "env: the secret \"%.100s\" was not granted to this episode", secret);
         list_push(arena, &filled,
                   handle ? text_format(arena, "%.*s=%s", name_length, *line, handle->text) : *line);
     }
@@ -111,8 +110,8 @@ bool egress_fill_environment(struct arena *arena, const struct egress *egress,
 
 bool egress_revoke(struct egress *egress, const char *secret)
 {
-    struct handle *handle = live_handle(egress, secret);
-    if (!handle)
+    struct handle *handle = find_handle(egress, secret);
+    if (!handle || handle->revoked)
         return false;
     handle->revoked = true;
     if (egress->guard->ledger) /* without one, nothing has run */

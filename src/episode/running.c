@@ -128,7 +128,7 @@ bool running_write(struct running *running, const char *path, struct bytes conte
     SCOPED_FD file = cell_open(&running->cell, path, purpose);
     struct stat status;
     if (file >= 0 && (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)))
-        return fail(error, ERROR_INVALID, "cannot write \"%s\": it is not an ordinary file", path);
+        return fail_because(error, EINVAL, "cannot write \"%s\": it is not an ordinary file", path);
     if (file >= 0 && fd_write_all(file, content.data, content.size))
         return true;
     int cause = errno;

@@ -23,8 +23,8 @@ struct supervisor {
 
 /* A request that brings a task. */
 struct asked {
-    json_t *task, *sandbox;
-    const char *folder;
+    json_t *task;
+    const char *folder, *sandbox;
     int64_t max_commands;
 };
 
@@ -87,6 +87,12 @@ static void send_reply(struct supervisor *supervisor, const struct document *req
     fd_write_all(supervisor->requests.fd, line.data, line.size);
 }
 
+static bool read_switch(const struct document *document, json_t *value, void *into,
+                        struct error *error)
+{
+    return json_is_null(value) || read_string(document, value, into, error);
+}
+
 static bool plan_request(struct supervisor *supervisor, const struct document *request,
                          const char *op, struct asked *asked, struct error *error)
 {
@@ -97,7 +103,7 @@ static bool plan_request(struct supervisor *supervisor, const struct document *r
         text_equal(op, "open")
             ? (struct field){"max_commands", read_processes, offsetof(struct asked, max_commands)}
         : text_equal(op, "execute")
-            ? (struct field){"sandbox", read_json, offsetof(struct asked, sandbox)}
+            ? (struct field){"sandbox", read_switch, offsetof(struct asked, sandbox)}
             : (struct field){0},
         {0},
     };
@@ -120,10 +126,8 @@ static bool run_task(struct supervisor *supervisor, const struct asked *asked, j
     struct session *session = &supervisor->session;
     struct observer observer = {.notify = supervisor->service->notify};
     struct result result;
-    task_runner *run = episode_run_task;
-    if (asked->sandbox && !json_is_null(asked->sandbox) &&
-        !runner_for_switch(json_is_string(asked->sandbox) ? json_string_value(asked->sandbox) : "?",
-                           &run, error))
+    task_runner *run;
+    if (!runner_for_switch(asked->sandbox, &run, error))
         return false;
     if (!run(&session->episode, &supervisor->loop, &session->plan, observer, &result, error))
         return false;
