@@ -39,3 +39,11 @@ bool lines_next(struct lines *lines, struct bytes *line)
     lines->number++;
     return true;
 }
+
+bool lines_await(struct lines *lines, struct bytes *line)
+{
+    while (!lines_next(lines, line))
+        if (lines->ended || !lines_fill(lines))
+            return false;
+    return true;
+}

@@ -8,5 +8,6 @@ sources = files(
   'loop.c',
   'outlet.c',
   'path.c',
+  'stamp.c',
   'text.c',
 )

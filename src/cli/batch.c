@@ -1,8 +1,8 @@
-/* hutch batch. The dispatcher only splits lines and puts results in order; each task is read, run
+/* hutch batch. The dispatcher splits lines and puts results in order; each task is read, run
  * and answered by a supervisor of its own. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -10,9 +10,9 @@
 #include "base/lines.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
-#include "episode/episode.h"
 #include "episode/limits.h"
-#include "serve/nursery.h"
+#include "serve/assignment.h"
+#include "serve/spares.h"
 
 /* Results wait for the earlier ones. Past either bound, no more tasks are started. */
 enum { MOST_WAITING = 4096, MOST_WAITING_BYTES = 64 << 20 };
@@ -35,6 +35,7 @@ struct batch {
     const char *folder;
     struct loop loop;
     struct nursery nursery;
+    struct spares spares;
     struct lines input;
     struct job *jobs; /* a ring, from `printed` up to `started` */
     size_t most_running, running, started, printed, waiting_bytes;
@@ -42,41 +43,38 @@ struct batch {
     struct error error; /* why it is stopping */
 };
 
-struct supervision {
-    struct loop loop;
-    struct episode episode;
-};
-
 static void on_lifeline(void *context)
 {
-    struct supervision *supervision = context;
-    loop_remove(&supervision->loop, on_lifeline, supervision);
-    episode_cancel(&supervision->episode);
+    struct assignment *assigned = context;
+    loop_remove(assigned->loop, on_lifeline, assigned);
+    episode_cancel(&assigned->episode);
 }
 
-/* In the supervisor. The socket brings the line's number, then the line. */
+/* In the supervisor. After the shape, the socket brings the line's number, then the line. */
 static void supervise(void *context, int socket, int lifeline)
 {
     const struct batch *batch = context;
     SCOPED_ARENA(arena);
-    struct supervision supervision = {.loop = {arena}};
-    loop_watch(&supervision.loop, lifeline, POLLIN, on_lifeline, &supervision);
-    size_t number;
+    struct loop loop = {arena};
+    struct assignment assigned = {&loop, batch->folder, batch->config};
+    struct observer observer = {.notify = report_warning};
+    struct lines from = {socket, SIZE_MAX};
     struct bytes line;
+    assignment_start(&assigned, &from, observer);
+    size_t number = lines_await(&from, &line) ? strtoul(line.data, NULL, 10) : 0;
+    if (!lines_await(&from, &line)) {
+        assignment_drop_cell(&assigned);
+        return;
+    }
+    loop_watch(&loop, lifeline, POLLIN, on_lifeline, &assigned);
     struct document document = {0};
-    struct task task;
-    struct plan plan;
     struct result result;
     struct error error;
-    if (recv(socket, &number, sizeof number, MSG_WAITALL) != sizeof number)
-        return;
-    bool ran = file_read_fd(arena, socket, DOCUMENT_MAX_BYTES, &line, &error) &&
-               document_parse(arena, line, number, &document, &error) &&
-               task_read(&document, document.root, batch->folder, &batch->config.ceiling.envelope,
-                         &task, &error) &&
-               plan_make(arena, &task, &batch->config, &plan, &error) &&
-               episode_run_task(&supervision.episode, &supervision.loop, &plan,
-                                (struct observer){.notify = report_warning}, &result, &error);
+    bool ran =
+        document_parse(arena, line, number, &document, &error) &&
+        assignment_plan(&assigned, &document, document.root, "", &error) &&
+        episode_run_task(&assigned.episode, &loop, &assigned.plan, observer, &result, &error);
+    assignment_drop_cell(&assigned);
     json_t *id = json_object_get(document.root, "id");
     print_json(socket, ran ? result_to_json(id, &result) : failure_to_json(id, &error), &error);
 }
@@ -123,24 +121,37 @@ static void on_result(void *context)
     job->batch->running--;
 }
 
+static int find_supervisor(struct batch *batch, struct bytes line)
+{
+    enum { WORTH_READING_TWICE = 64 << 10 };
+    SCOPED_BUFFER shape = {0};
+    json_t *task = line.size < WORTH_READING_TWICE
+                       ? json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL)
+                       : NULL;
+    shape_of(task, NULL, &shape);
+    json_decref(task);
+    return spares_take(&batch->spares, &shape);
+}
+
 static void start_job(struct batch *batch, struct bytes line)
 {
     SCOPED_ARENA(scratch);
     struct job *job = &batch->jobs[batch->started++ % MOST_WAITING];
     size_t number = batch->input.number;
-    *job = (struct job){batch, line.data ? nursery_hatch(&batch->nursery) : -1};
+    *job = (struct job){batch, line.data ? find_supervisor(batch, line) : -1};
     if (!line.data) {
         fail_job(job, ERROR_INVALID,
                  text_format(scratch, "line %zu: longer than the limit of %d bytes", number,
                              DOCUMENT_MAX_BYTES));
-    } else if (job->socket < 0 || !fd_write_all(job->socket, &number, sizeof number) ||
+    } else if (job->socket < 0 || dprintf(job->socket, "%zu\n", number) < 0 ||
                !fd_write_all(job->socket, line.data, line.size) ||
-               shutdown(job->socket, SHUT_WR) != 0) {
+               !fd_write_all(job->socket, "\n", 1)) {
         fail_job(job, ERROR_INTERNAL, text_format(scratch, "cannot start a supervisor: %m"));
         fd_close(&job->socket);
     } else {
         batch->running++;
         loop_watch(&batch->loop, job->socket, POLLIN, on_result, job);
+        spares_refill(&batch->spares);
     }
 }
 
@@ -228,7 +239,9 @@ int command_batch(int argc, char **argv)
     if (!nursery_start(&batch.nursery, supervise, &batch, &batch.error))
         return report_failure(&batch.error);
     batch.jobs = arena_alloc(arena, MOST_WAITING * sizeof *batch.jobs);
+    batch.spares = (struct spares){&batch.loop, &batch.nursery};
     dispatch(&batch);
+    spares_free(&batch.spares);
     nursery_stop(&batch.nursery);
     buffer_free(&batch.input.buffer);
     if (batch.shows_progress)

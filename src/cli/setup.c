@@ -51,7 +51,7 @@ static bool boot_on_kvm(struct arena *arena, const struct config *operators, str
                         .envelope = ENVELOPE_UNSET};
     struct loop loop = {arena};
     struct plan plan;
-    struct episode episode;
+    struct episode episode = {0};
     struct result result;
     return envelope_settle(&task.envelope, &config.ceiling.envelope, error) &&
            plan_make(arena, &task, &config, &plan, error) &&

@@ -73,9 +73,8 @@ static bool lay_the_candidate(struct episode *episode, struct error *error)
     return episode_patch(episode, task->patch, error);
 }
 
-/* The ledger is written while init builds the cell, and before anything runs in it. */
-bool episode_open(struct episode *episode, struct loop *loop, const struct plan *plan,
-                  struct observer observer, struct error *error)
+static bool start_building(struct episode *episode, struct loop *loop, const struct plan *plan,
+                           struct observer observer, struct error *error)
 {
     *episode =
         (struct episode){loop->arena, loop, plan, observer, hex_random(loop->arena, EPISODE_BYTES)};
@@ -85,13 +84,36 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     guard_prepare(&episode->guard, running, observer.notify);
     if (is_patch(plan->task->patch) || observer.sends_patches)
         running->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
-    bool needs_git = is_patch(plan->task->patch) || strings_contain(&plan->task->release, "diff");
     if (!egress_open(&episode->guard, &episode->egress, error) ||
         !staging_prepare(&episode->staging, &episode->guard, episode->id, error) ||
-        (needs_git && !git_find(&episode->git, running, episode->id, error)) ||
-        !running_start(running, episode->id, error) || !record_the_grant(episode, error))
+        !running_start(running, episode->id, error))
         return false;
     limits_sweep(running->limits);
+    return true;
+}
+
+bool episode_build_ahead(struct episode *episode, struct loop *loop, const struct plan *plan,
+                         struct observer observer, struct error *error)
+{
+    observer.sends_patches = true; /* the task may bring one */
+    bool started = start_building(episode, loop, plan, observer, error);
+    episode->built_ahead = true;
+    return started;
+}
+
+/* The ledger is written while init builds the cell, and before anything runs in it. */
+bool episode_open(struct episode *episode, struct loop *loop, const struct plan *plan,
+                  struct observer observer, struct error *error)
+{
+    struct running *running = &episode->running;
+    if (!episode->built_ahead && !start_building(episode, loop, plan, observer, error))
+        return false;
+    episode->built_ahead = false;
+    episode->observer = observer;
+    bool needs_git = is_patch(plan->task->patch) || strings_contain(&plan->task->release, "diff");
+    if ((needs_git && !git_find(&episode->git, running, episode->id, error)) ||
+        !record_the_grant(episode, error))
+        return false;
     return running_await(running, error) && egress_attach(episode->egress, error) &&
            lay_the_candidate(episode, error);
 }

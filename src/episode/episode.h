@@ -27,6 +27,7 @@ struct episode {
     struct egress *egress;
     struct git git;
     struct staging staging;
+    bool built_ahead;  /* and not yet opened */
     struct draw drawn; /* by the commands so far */
 };
 
@@ -34,9 +35,15 @@ struct episode {
 bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
                struct plan *plan, struct error *error);
 
-/* The whole pipeline for a task's one command. The result lives in the loop's arena. */
+/* The whole pipeline for a task's one command. `episode` is zero, or built ahead. The result lives
+ * in the loop's arena. */
 bool episode_run_task(struct episode *episode, struct loop *loop, const struct plan *plan,
                       struct observer observer, struct result *result, struct error *error);
+
+/* Starts a cell that nothing is granted to yet. `plan` may be replaced, in place, by one with the
+ * same manifest. */
+bool episode_build_ahead(struct episode *episode, struct loop *loop, const struct plan *plan,
+                         struct observer observer, struct error *error);
 
 /* The same in steps. Close whatever was opened, also if opening failed. */
 bool episode_open(struct episode *episode, struct loop *loop, const struct plan *plan,

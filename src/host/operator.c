@@ -146,12 +146,17 @@ bool config_load(struct arena *arena, const char *path, const char *ledger, stru
         config->ledger = path_join(arena, config->state_folder, "ledger.jsonl");
     const char *config_folder = own_folder(arena, "XDG_CONFIG_HOME", config->home, ".config");
     const char *usual = config_folder ? path_join(arena, config_folder, "config.json") : NULL;
+    config->named = path;
+    const char *watched = usual;
+    if (path && !path_from_here(arena, path, &watched, error))
+        return false;
+    config->stamp = watched ? stamp_take(watched) : (struct stamp){0};
     struct stat status;
     if (!path && usual && (lstat(usual, &status) == 0 || (errno != ENOENT && errno != ENOTDIR)))
         path = usual;
 
-    if ((ledger && !path_from_here(arena, ledger, &config->ledger, error)) ||
-        (path && !path_from_here(arena, path, &config->path, error)))
+    config->path = path ? watched : NULL;
+    if (ledger && !path_from_here(arena, ledger, &config->ledger, error))
         return false;
     if (path && !read_config_file(arena, config, error))
         return fail_within(error, "config");
@@ -162,5 +167,21 @@ bool config_load(struct arena *arena, const char *path, const char *ledger, stru
     array_each (list, lists)
         list_each (most, *list)
             *most = real_path(arena, *most);
+    return true;
+}
+
+/* A pipe can be read only once. */
+bool config_has_changed(const struct config *config)
+{
+    return config->stamp.path && !S_ISFIFO(config->stamp.status.st_mode) &&
+           !stamp_holds(&config->stamp);
+}
+
+bool config_reload(struct arena *arena, struct config *config, struct error *error)
+{
+    struct config current;
+    if (!config_load(arena, config->named ? config->path : NULL, config->ledger, &current, error))
+        return false;
+    *config = current;
     return true;
 }

@@ -1,6 +1,7 @@
 /* The operator's config. Its paths are absolute. */
 #pragma once
 
+#include "base/stamp.h"
 #include "schema/host_tool.h"
 #include "schema/secret.h"
 #include "schema/task.h"
@@ -26,7 +27,9 @@ struct config {
     const char *path; /* NULL if there is none */
     const char *home; /* the operator's, real; NULL if unknown */
     const char *state_folder, *cache_folder,
-        *ledger; /* NULL where there is no home to put them in */
+        *ledger;        /* NULL where there is no home to put them in */
+    bool named;         /* by an option, rather than looked for in the usual place */
+    struct stamp stamp; /* of that file or place, before it was read */
     struct document document;
     struct ceiling ceiling;
     struct strings protected;

@@ -8,8 +8,8 @@
 #include "base/lines.h"
 #include "base/outlet.h"
 #include "serve/decisions.h"
-#include "serve/nursery.h"
 #include "serve/reply.h"
+#include "serve/spares.h"
 #include "serve/supervisor.h"
 
 /* While this much waits in either direction, no more requests are read. */
@@ -18,7 +18,7 @@ enum { MOST_BACKLOG_BYTES = 256 << 20 };
 struct pending {
     TAILQ_ENTRY(pending) others;
     json_t *id;
-    struct buffer line;
+    struct buffer line, shape;
     bool opens;
 };
 TAILQ_HEAD(pendings, pending);
@@ -37,6 +37,7 @@ struct dispatcher {
     const struct service *service;
     struct loop loop;
     struct nursery nursery;
+    struct spares spares;
     struct lines input;
     struct outlet output;
     struct pendings queued; /* for a supervisor of their own */
@@ -67,6 +68,7 @@ static void forget(struct dispatcher *dispatcher, struct pendings *list, struct 
     dispatcher->pending_bytes -= pending->line.size;
     json_decref(pending->id);
     buffer_free(&pending->line);
+    buffer_free(&pending->shape);
     free(pending);
 }
 
@@ -156,7 +158,7 @@ static void start_queued(struct dispatcher *dispatcher)
 {
     for (struct pending *next; dispatcher->running < dispatcher->service->most_running &&
                                (next = TAILQ_FIRST(&dispatcher->queued));) {
-        int socket = dispatcher->stopped ? -1 : nursery_hatch(&dispatcher->nursery);
+        int socket = dispatcher->stopped ? -1 : spares_take(&dispatcher->spares, &next->shape);
         if (socket < 0) {
             refuse(dispatcher, next->id, ERROR_UNAVAILABLE,
                    dispatcher->stopped ? "hutch is stopping"
@@ -236,6 +238,17 @@ static void refuse_line(struct dispatcher *dispatcher, json_t *id, const struct 
     reply(dispatcher, id, body);
 }
 
+static void enqueue(struct dispatcher *dispatcher, const struct operation *operation,
+                    json_t *request, struct bytes line)
+{
+    struct pending *pending =
+        remember(dispatcher, &dispatcher->queued, json_object_get(request, "id"), line);
+    pending->opens = operation->scope == SCOPE_OPEN;
+    if (text_equal(operation->name, "run"))
+        shape_of(json_object_get(request, "task"), json_object_get(request, "folder"),
+                 &pending->shape);
+}
+
 static void route(struct dispatcher *dispatcher, struct bytes line)
 {
     SCOPED_ARENA(scratch);
@@ -259,7 +272,7 @@ static void route(struct dispatcher *dispatcher, struct bytes line)
     else if (operation->scope == SCOPE_EPISODE)
         route_to_episode(dispatcher, request.root, line);
     else
-        remember(dispatcher, &dispatcher->queued, id, line)->opens = operation->scope == SCOPE_OPEN;
+        enqueue(dispatcher, operation, request.root, line);
 }
 
 static void on_input(void *context)
@@ -290,12 +303,17 @@ static void take_a_turn(struct dispatcher *dispatcher)
     loop_turn(&dispatcher->loop);
     loop_remove(&dispatcher->loop, on_input, dispatcher);
     start_queued(dispatcher);
+    /* Building the next cells must not slow a lone run, nor hold up its reply. */
+    if (dispatcher->running != 1 && !outlet_backlog(&dispatcher->output) && !dispatcher->stopped &&
+        !dispatcher->input.ended)
+        spares_refill(&dispatcher->spares);
 }
 
 bool serve(struct arena *arena, const struct service *service, struct error *error)
 {
     struct dispatcher dispatcher = {service, {arena}, .input = {STDIN_FILENO, DOCUMENT_MAX_BYTES}};
     dispatcher.output = (struct outlet){&dispatcher.loop, STDOUT_FILENO};
+    dispatcher.spares = (struct spares){&dispatcher.loop, &dispatcher.nursery};
     TAILQ_INIT(&dispatcher.queued);
     TAILQ_INIT(&dispatcher.workers);
     if (!nursery_start(&dispatcher.nursery, supervise_requests, (void *)service, error))
@@ -308,6 +326,7 @@ bool serve(struct arena *arena, const struct service *service, struct error *err
 
     while (!TAILQ_EMPTY(&dispatcher.workers))
         retire(TAILQ_FIRST(&dispatcher.workers));
+    spares_free(&dispatcher.spares);
     nursery_stop(&dispatcher.nursery);
     buffer_free(&dispatcher.input.buffer);
     return !dispatcher.stopped || dispatcher.input.ended ||

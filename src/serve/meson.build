@@ -1,8 +1,10 @@
 sources = files(
+  'assignment.c',
   'decisions.c',
   'dispatcher.c',
   'nursery.c',
   'reply.c',
   'session.c',
+  'spares.c',
   'supervisor.c',
 )

@@ -14,24 +14,25 @@
 bool session_open(struct session *session, struct loop *loop, notifier *notify, json_t **reply,
                   struct error *error)
 {
-    struct episode *episode = &session->episode;
-    if (session->task.input.data)
+    struct episode *episode = &session->assigned.episode;
+    if (session->assigned.task.input.data)
         return fail(error, ERROR_INVALID,
                     "stdin: an episode runs no command of its own (give it to `exec`)");
     struct observer observer = {.notify = notify, .sends_patches = true};
-    if (!episode_open(episode, loop, &session->plan, observer, error) ||
+    if (!episode_open(episode, loop, &session->assigned.plan, observer, error) ||
         !ledger_flush(episode->ledger, error)) {
         episode_close(episode, &(struct error){0});
         return false;
     }
     *reply = json_pack("{ss ss}", "episode", episode->id, "workspace",
-                       working_folder(&session->plan.resolved));
+                       working_folder(&session->assigned.plan.resolved));
     return true;
 }
 
 static const char *in_cell(const struct session *session, struct arena *arena, const char *path)
 {
-    return path_tidy(arena, path_join(arena, working_folder(&session->plan.resolved), path));
+    return path_tidy(arena,
+                     path_join(arena, working_folder(&session->assigned.plan.resolved), path));
 }
 
 struct command {
@@ -69,7 +70,7 @@ static bool read_exec(const struct session *session, const struct document *requ
         {"release", read_releases, offsetof(struct command, release)},
         {0},
     };
-    const struct task *task = &session->task;
+    const struct task *task = &session->assigned.task;
     *command = (struct command){.folder = ""};
     list_each (variable, &task->env)
         list_push(request->arena, &command->env, *variable);
@@ -81,12 +82,12 @@ static bool read_exec(const struct session *session, const struct document *requ
         if (!releases_cover(&task->release, *sink))
             return fail(error, ERROR_REFUSED, "release: the episode's task did not open \"%s\"",
                         *sink);
-    return check_variables(&command->env, &session->plan.config->ceiling, error);
+    return check_variables(&command->env, &session->assigned.plan.config->ceiling, error);
 }
 
 static bool is_program(const struct session *session, const char *path)
 {
-    SCOPED_FD file = fd_open(session->episode.running.cell.root, path, O_PATH,
+    SCOPED_FD file = fd_open(session->assigned.episode.running.cell.root, path, O_PATH,
                              RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
     struct stat status;
     return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -99,7 +100,7 @@ static bool find_program(struct arena *arena, const struct session *session,
 {
     const char *name = execution->arguments.items[0];
     execution->program = path_join(arena, execution->folder, name);
-    if (strchr(name, '/') || session->plan.selection.tier == TIER_WASM ||
+    if (strchr(name, '/') || session->assigned.plan.selection.tier == TIER_WASM ||
         form_of(name) != FORM_NATIVE)
         return true;
     list_each (variable, &execution->environment) {
@@ -121,7 +122,7 @@ static bool exec(struct session *session, const struct document *request, json_t
                  struct error *error)
 {
     struct arena *arena = request->arena;
-    struct episode *episode = &session->episode;
+    struct episode *episode = &session->assigned.episode;
     struct command command;
     if (!read_exec(session, request, &command, error))
         return false;
@@ -133,7 +134,8 @@ static bool exec(struct session *session, const struct document *request, json_t
         .last = session->commands_left == 1,
     };
     struct result result;
-    execution.environment = environment_derive(arena, &session->plan.resolved, &command.env);
+    execution.environment =
+        environment_derive(arena, &session->assigned.plan.resolved, &command.env);
     if (!episode_patch(episode, command.patch, error) ||
         !find_program(arena, session, &execution, error))
         return false;
@@ -160,8 +162,9 @@ static bool write_file(struct session *session, const struct document *request, 
     };
     struct file file;
     return read_fields(request, request->root, fields, &file, error) &&
-           running_write(&session->episode.running, in_cell(session, request->arena, file.path),
-                         file.content, OPEN_TO_WRITE, error);
+           running_write(&session->assigned.episode.running,
+                         in_cell(session, request->arena, file.path), file.content, OPEN_TO_WRITE,
+                         error);
 }
 
 static bool read_file(struct session *session, const struct document *request, json_t **reply,
@@ -171,7 +174,7 @@ static bool read_file(struct session *session, const struct document *request, j
         EPISODE_FIELDS, {"path", read_name, .required = true}, {0}};
     struct file file;
     if (!read_fields(request, request->root, fields, &file, error) ||
-        !release_on_request(request->arena, &session->episode,
+        !release_on_request(request->arena, &session->assigned.episode,
                             in_cell(session, request->arena, file.path), &file.content, error))
         return false;
     *reply = json_pack("{so}", "content", content_to_json(file.content));
@@ -185,9 +188,10 @@ static bool narrow(struct session *session, const struct document *request, json
         EPISODE_FIELDS, {"policy", read_json, .required = true}, {0}};
     json_t *rules;
     if (!read_fields(request, request->root, fields, &rules, error) ||
-        !episode_narrow(&session->episode, &session->plan, session->policy, rules, error))
+        !episode_narrow(&session->assigned.episode, &session->assigned.plan, session->policy, rules,
+                        error))
         return false;
-    session->policy = arena_keep_json(session->episode.arena, json_incref(rules));
+    session->policy = arena_keep_json(session->assigned.episode.arena, json_incref(rules));
     return true;
 }
 
@@ -200,7 +204,7 @@ static bool revoke_handle(struct session *session, const struct document *reques
     if (!read_fields(request, request->root, fields, &name, error))
         return false;
     const char *bare = text_after(name, "secret:");
-    return egress_revoke(session->episode.egress, bare ? bare : name) ||
+    return egress_revoke(session->assigned.episode.egress, bare ? bare : name) ||
            fail(error, ERROR_INVALID, "secret: this episode has no live handle for \"%s\"", name);
 }
 
@@ -210,7 +214,7 @@ static bool close_episode(struct session *session, const struct document *reques
     static const struct field fields[] = {EPISODE_FIELDS, {0}};
     if (!check_keys(request, request->root, fields, error))
         return false;
-    episode_cancel(&session->episode);
+    episode_cancel(&session->assigned.episode);
     return true;
 }
 
@@ -229,8 +233,8 @@ bool session_serve(struct session *session, const struct document *request, json
     array_each (operation, operations)
         if (text_equal(operation->name, name))
             served = operation->serve(session, request, reply, error);
-    if (!ledger_flush(session->episode.ledger, error)) {
-        episode_cancel(&session->episode);
+    if (!ledger_flush(session->assigned.episode.ledger, error)) {
+        episode_cancel(&session->assigned.episode);
         return false;
     }
     if (served && !*reply)

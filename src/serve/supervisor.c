@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/lines.h"
-#include "base/path.h"
 #include "control/requests.h"
 #include "episode/uncontained.h"
 #include "serve/decisions.h"
@@ -32,7 +31,7 @@ static void on_lifeline(void *context)
 {
     struct supervisor *supervisor = context;
     loop_remove(&supervisor->loop, on_lifeline, supervisor);
-    episode_cancel(&supervisor->session.episode);
+    episode_cancel(&supervisor->session.assigned.episode);
 }
 
 static void heed_cancellations(void *context)
@@ -40,9 +39,9 @@ static void heed_cancellations(void *context)
     struct supervisor *supervisor = context;
     for (struct bytes line; supervisor->busy && lines_next(&supervisor->requests, &line);) {
         if (supervisor->is_open)
-            running_interrupt(&supervisor->session.episode.running, OUTCOME_CANCELLED);
+            running_interrupt(&supervisor->session.assigned.episode.running, OUTCOME_CANCELLED);
         else
-            episode_cancel(&supervisor->session.episode);
+            episode_cancel(&supervisor->session.assigned.episode);
     }
 }
 
@@ -55,7 +54,7 @@ static void on_socket(void *context)
         return;
     loop_remove(&supervisor->loop, on_socket, supervisor);
     if (supervisor->busy)
-        episode_cancel(&supervisor->session.episode);
+        episode_cancel(&supervisor->session.assigned.episode);
 }
 
 /* False when no more will come, or the episode has ended meanwhile. */
@@ -64,7 +63,7 @@ static bool await_request(struct arena *arena, struct supervisor *supervisor,
 {
     struct bytes line = {0};
     while (!line.size) {
-        if (supervisor->requests.ended || supervisor->session.episode.running.ended)
+        if (supervisor->requests.ended || supervisor->session.assigned.episode.running.ended)
             return false;
         if (!lines_next(&supervisor->requests, &line))
             loop_turn(&supervisor->loop);
@@ -107,17 +106,13 @@ static bool plan_request(struct supervisor *supervisor, const struct document *r
             : (struct field){0},
         {0},
     };
-    const struct service *service = supervisor->service;
     struct session *session = &supervisor->session;
     *asked = (struct asked){.folder = "", .max_commands = USUAL_MAX_COMMANDS};
     if (!read_fields(request, request->root, fields, asked, error))
         return false;
     if (text_equal(op, "open") && !json_object_get(asked->task, "command"))
         json_object_set_new(asked->task, "command", json_pack("[s]", "sh"));
-    const char *folder = path_join(request->arena, service->folder, asked->folder);
-    return task_read(request, asked->task, folder, &service->config->ceiling.envelope,
-                     &session->task, error) &&
-           plan_make(request->arena, &session->task, service->config, &session->plan, error);
+    return assignment_plan(&session->assigned, request, asked->task, asked->folder, error);
 }
 
 static bool run_task(struct supervisor *supervisor, const struct asked *asked, json_t **body,
@@ -129,7 +124,8 @@ static bool run_task(struct supervisor *supervisor, const struct asked *asked, j
     task_runner *run;
     if (!runner_for_switch(asked->sandbox, &run, error))
         return false;
-    if (!run(&session->episode, &supervisor->loop, &session->plan, observer, &result, error))
+    if (!run(&session->assigned.episode, &supervisor->loop, &session->assigned.plan, observer,
+             &result, error))
         return false;
     *body = result_to_json(NULL, &result);
     return true;
@@ -146,8 +142,8 @@ static bool serve_first(struct supervisor *supervisor, const struct document *re
     if (!plan_request(supervisor, request, op, &asked, error))
         return false;
     if (text_equal(op, "plan")) {
-        *body = plan_is_allowed(&session->plan, error)
-                    ? json_pack("{so}", "plan", plan_to_json(&session->plan))
+        *body = plan_is_allowed(&session->assigned.plan, error)
+                    ? json_pack("{so}", "plan", plan_to_json(&session->assigned.plan))
                     : NULL;
         return *body;
     }
@@ -163,7 +159,7 @@ static bool serve_first(struct supervisor *supervisor, const struct document *re
 /* When a request ends the episode, its reply waits until the cell is destroyed. */
 static void serve_episode(struct supervisor *supervisor)
 {
-    struct episode *episode = &supervisor->session.episode;
+    struct episode *episode = &supervisor->session.assigned.episode;
     struct error error;
     for (bool closed = false; !closed;) {
         SCOPED_ARENA(arena);
@@ -187,13 +183,19 @@ void supervise_requests(void *context, int socket, int lifeline)
     struct document request;
     struct error error;
     json_t *body;
+    const struct service *service = context;
+    struct assignment *assigned = &supervisor.session.assigned;
+    *assigned = (struct assignment){&supervisor.loop, service->folder, *service->config};
+    assignment_start(assigned, &supervisor.requests, (struct observer){.notify = service->notify});
     loop_watch(&supervisor.loop, socket, POLLIN, on_socket, &supervisor);
     if (await_request(arena, &supervisor, &request)) {
         loop_watch(&supervisor.loop, lifeline, POLLIN, on_lifeline, &supervisor);
         bool served = serve_first(&supervisor, &request, &body, &error);
+        assignment_drop_cell(assigned);
         send_reply(&supervisor, &request, served ? body : reply_failure(&error));
     }
     if (supervisor.is_open)
         serve_episode(&supervisor);
+    assignment_drop_cell(assigned);
     buffer_free(&supervisor.requests.buffer);
 }

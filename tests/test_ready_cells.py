@@ -1,0 +1,110 @@
+"""Cells that `serve` builds ahead: each is used once, and none shows what is no longer so."""
+
+import pytest
+from support.files import wait_until
+from support.running import status_of
+from support.serve import Serve
+
+
+def cells(serve):
+    """The inits of the cells that are built."""
+    statuses = {pid: status_of(pid) for pid in serve.processes("hutch")}
+    return {
+        pid for pid, s in statuses.items() if s and s["NSpid"][-1] == "1" and s["Seccomp"] == ["2"]
+    }
+
+
+def warm(serve, task):
+    """Returns the inits of the cells that are then ready."""
+    for _ in range(2):
+        serve.ask("run", task=task)
+    wait_until(lambda: len(cells(serve)) == 2)
+    return cells(serve)
+
+
+def output(serve, task):
+    return serve.ask("run", task=task)["released"]["stdout"]
+
+
+@pytest.fixture
+def serve(decoy):
+    return Serve(decoy)
+
+
+def test_a_ready_cell_runs_one_task_and_is_not_granted_before(serve, hutch):
+    task = {"command": ["sh", "-c", "ls; echo trace > left"], "release": ["stdout"]}
+    ready = warm(serve, task)
+    assert sum(line["event"] == "manifest" for line in hutch.ledger()) == 2
+
+    waiting = serve.send("run", task={"command": ["sh", "-c", "sleep 30"]})
+    wait_until(lambda: serve.processes("sleep"))
+    assert cells(serve) == ready  # so it is one of those that holds the sleep
+    serve.ask("cancel", request=waiting)
+    serve.reply(waiting)
+    assert len(ready & cells(serve)) == 1
+    assert [output(serve, task) for _ in range(4)] == [""] * 4
+
+
+def test_ready_cells_go_when_no_task_comes(serve, decoy):
+    warm(serve, {"command": ["true"]})
+    wait_until(lambda: not cells(serve) and not decoy.cgroups_left())
+
+
+def test_a_task_of_another_shape_gets_its_own_limits_and_view(decoy):
+    first = decoy.tree("first", {"private": ""})
+    serve = Serve(decoy)
+    task = {"command": ["sh", "-c", "ls; df -k --output=size /tmp"], "release": ["stdout"]}
+    warm(serve, task | {"workspace": str(first)})
+    assert output(serve, task | {"disk": "1M"}).split() == ["1K-blocks", "1024"]
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_ready_cell_never_shows_a_stale_workspace(hutch, decoy, copied):
+    hutch.configure(always_copy=copied)
+    repo = decoy.tree("repo", {"deep/file": "first"})
+    serve = Serve(decoy)
+    task = {"command": ["cat", "deep/file"], "workspace": str(repo), "release": ["stdout"]}
+
+    def settle():
+        for _ in range(3):
+            serve.ask("run", task=task)
+        if not copied:
+            wait_until(lambda: len(cells(serve)) == 2)
+
+    settle()
+    (repo / "deep/file").write_text("edited")
+    assert output(serve, task) == "edited"
+    settle()
+    repo.rename(repo.with_name("old"))
+    decoy.tree("repo", {"deep/file": "replaced"})
+    assert output(serve, task) == "replaced"
+
+
+def test_a_ready_cell_does_not_outlive_a_change_of_config(hutch, decoy):
+    repo = decoy.tree("repo", {"file": ""})
+    serve = Serve(decoy)
+    task = {"command": ["true"], "workspace": str(repo)}
+    warm(serve, task)
+    hutch.configure(protected=[str(repo / "file")])
+    assert serve.failure("run", task=task)["kind"] == "refused"
+    hutch.configure(ceiling={"workspace": str(repo), "disk": "1M", "release": ["stdout"]})
+    sizing = task | {"command": ["df", "-k", "--output=size", "/tmp"], "release": ["stdout"]}
+    warm(serve, sizing)
+    hutch.configure(ceiling={"workspace": str(repo), "disk": "16M", "release": ["stdout"]})
+    assert output(serve, sizing).split()[-1] == "16384"
+
+
+def test_a_ready_cell_takes_files_a_patch_and_its_own_wall_time(serve):
+    warm(serve, {"command": ["sh", "-c", ":"]})
+    result = serve.ask(
+        "run",
+        task={
+            "command": ["sh", "-c", "cat file; sleep 30"],
+            "files": {"file": "old\n"},
+            "patch": "--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+new\n",
+            "wall_time": 1,
+            "release": ["stdout"],
+        },
+    )
+    assert result["released"]["stdout"] == "new\n"
+    assert result["evidence"]["resource_counters"]["outcome"] == "wall_time"
