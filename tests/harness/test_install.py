@@ -1,0 +1,104 @@
+"""Installs a copy of the checkout as a user would, deletes it, and uses what was installed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support import PROJECT
+from support.clients import operator_env
+
+pytestmark = pytest.mark.timeout(400)
+USE_EVERY_PART = """
+import hutch
+assert hutch.policy.compare([], []).relation == "equal"
+with_broker = {"network": ["a.test:80"]}
+print(hutch.run(["python3", "-c", "print(6 * 7)"], release=["stdout"], **with_broker).stdout)
+"""
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copy_checkout(folder):
+    listed = call("git", "-C", PROJECT, "ls-files", "--cached", "--others", "--exclude-standard")
+    for name in filter(lambda name: (PROJECT / name).exists(), listed.splitlines()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, folder / name)
+    return folder
+
+
+def pip_install(folder, requirement):
+    checkout = copy_checkout(folder / "checkout")
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@hutch.test"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        call(*git, *step)
+    call("/usr/bin/python3", "-m", "venv", folder / "venv")
+    quickly = "--config-settings=setup-args=-Doptimization=0"
+    call(folder / "venv/bin/pip", "install", quickly, requirement.format(checkout), cwd=checkout)
+    shutil.rmtree(checkout)
+    return folder / "venv"
+
+
+def as_a_user(folder):
+    env = operator_env(folder)
+    del env["HUTCH_PROGRAM"]
+    return {"env": env, "cwd": "/"}
+
+
+def check_venv(venv, folder):
+    assert call(venv / "bin/python", "-c", USE_EVERY_PART, **as_a_user(folder)) == "42\n\n"
+    shown = call(venv / "bin/hutch", "run", "--show", "--", "echo", "hi", **as_a_user(folder))
+    assert shown == "hi\n"
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    return pip_install(tmp_path_factory.mktemp("pip"), ".")
+
+
+@pytest.fixture
+def exposed(venv):
+    return [venv]
+
+
+def test_pip_installs_from_a_folder_with_no_other_package(venv, tmp_path):
+    check_venv(venv, tmp_path)
+    assert call(venv / "bin/pip", "freeze").split()[::3] == ["hutch"]
+    assert list(venv.glob("lib/*/site-packages/hutch/py.typed"))
+
+
+def test_pip_installs_from_git(tmp_path):
+    check_venv(pip_install(tmp_path, "git+file://{}"), tmp_path)
+
+
+@pytest.mark.one_user
+def test_inspect_finds_the_provider_and_runs_an_evaluation(venv, decoy):
+    script = Path(__file__).with_name("evaluation.py")
+    with_inspect = {"PYTHONPATH": sysconfig.get_path("purelib")}
+    done = decoy.run([venv / "bin/python", script], env=with_inspect, check=True)
+    seen = [[f"{n}\n100\n", ""] for n in range(4)]
+    assert json.loads(done.stdout) == {"accuracy": 1, "seen": seen}
+
+
+def test_a_c_program_builds_against_the_installed_library(tmp_path):
+    checkout, prefix = copy_checkout(tmp_path / "checkout"), tmp_path / "prefix"
+    call("meson", "setup", "build", "-Doptimization=0", f"--prefix={prefix}", cwd=checkout)
+    call("make", "install", f"PREFIX={prefix}", cwd=checkout)
+    shutil.rmtree(checkout)
+
+    [library] = prefix.glob("**/libhutch.so")
+    found = {**os.environ, "PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
+    flags = call("pkg-config", "--cflags", "--libs", "hutch", env=found).split()
+    source, judge = PROJECT / "examples/c-library/judge.c", tmp_path / "judge"
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
+    call("cc", *strict, source, *flags, f"-Wl,-rpath,{library.parent}", "-o", judge)
+    verdict = call(judge, input="print(6 * 7); exit(3)", **as_a_user(tmp_path))
+    assert verdict == "exited with 3, and wrote 3 bytes\n"
