@@ -1,7 +1,9 @@
 #include "host/wasmtime.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -40,11 +42,28 @@ static void add_found(struct resolver *resolver, struct wasm_runtime *runtime)
     }
 }
 
+/* Where pip puts it, in the environment that holds libexec/hutch. NULL if it is not there. */
+static const char *library_from_pip(struct arena *arena, const char *helpers)
+{
+    struct buffer pattern = {0};
+    for (const char *at = helpers; *at; at++)
+        buffer_format(&pattern, *at == '/' ? "%c" : "\\%c", *at);
+    buffer_format(&pattern, "/../../lib*/python3*/*-packages/wasmtime/linux-*/_" WASMTIME_LIBRARY);
+    glob_t found = {0};
+    bool exists = glob(buffer_finish(arena, &pattern).data, 0, NULL, &found) == 0;
+    const char *path = exists ? text_format(arena, "%s", found.gl_pathv[0]) : NULL;
+    globfree(&found);
+    return path;
+}
+
 static bool find_library(struct arena *arena, const char *runner, const char **path,
                          struct error *error)
 {
     const char *chosen = getenv("HUTCH_WASMTIME");
-    *path = path_join(arena, path_parent(arena, runner), WASMTIME_LIBRARY);
+    const char *helpers = path_parent(arena, runner);
+    *path = path_join(arena, helpers, WASMTIME_LIBRARY);
+    if (access(*path, F_OK) != 0 && text_ends_with(helpers, "/libexec/hutch"))
+        *path = library_from_pip(arena, helpers) ?: *path;
     return !chosen || !*chosen || path_from_here(arena, chosen, path, error);
 }
 
@@ -60,10 +79,11 @@ bool wasm_runtime_find(struct arena *arena, struct wasm_runtime *runtime, struct
     if (!find_library(arena, runner_path, &library_path, error))
         return false;
     if (!read_object(&resolver, library_path, &library, &library_elf))
-        return fail(error, ERROR_UNAVAILABLE,
-                    "the wasm tier is unavailable: \"%s\" is not wasmtime's library (fetch it with "
-                    "`make wasmtime`, or name one of version 48 in HUTCH_WASMTIME)",
-                    library_path);
+        return fail(
+            error, ERROR_UNAVAILABLE,
+            "the wasm tier is unavailable: \"%s\" is not wasmtime's library (fetch it with "
+            "`make wasmtime` or pip's extra [wasm], or name one of version 48 in HUTCH_WASMTIME)",
+            library_path);
     *runtime = (struct wasm_runtime){.loader = path_name(runner_elf.interpreter)};
     add_file(arena, runtime, WASM_RUNNER, runner.real);
     add_file(arena, runtime, WASMTIME_LIBRARY, library.real);
