@@ -233,7 +233,7 @@ static void add_own_places(struct drawing *drawing)
         if (!is_from_host(plan, *path))
             add(drawing, PLACE_SCRATCH, *path)->mode =
                 S_IFDIR |
-                (text_equal(*path, "/tmp") || text_equal(*path, "/dev/shm") ? 01777 : 0755);
+                (text_ends_with(*path, "/tmp") || text_equal(*path, "/dev/shm") ? 01777 : 0755);
     if (!plan->resolved.workspace)
         list_push(drawing->arena, &drawing->blueprint->layers,
                   {CELL_EMPTY_WORKSPACE, LAYER_EMPTY, true, 0, -1, -1, -1});

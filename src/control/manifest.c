@@ -51,6 +51,8 @@ static void add_paths(struct arena *arena, struct manifest *manifest,
     strings_extend(arena, &manifest->filesystem_write, &host->write);
     array_each (folder, scratch_folders)
         add_own(arena, &manifest->filesystem_write, host, *folder);
+    if (resolved_needs(resolved, NEED_VAR_TMP))
+        add_own(arena, &manifest->filesystem_write, host, "/var/tmp");
     if (!resolved->workspace)
         list_push(arena, &manifest->filesystem_write, CELL_EMPTY_WORKSPACE);
 

@@ -28,6 +28,7 @@ struct resolved_tools LIST(struct resolved_tool);
 
 #define NEED_TRACE "trace"       /* ptrace among the cell's own processes: sanitizers, debuggers */
 #define NEED_TERMINAL "terminal" /* a private /dev/pts */
+#define NEED_VAR_TMP "var-tmp"   /* a private /var/tmp */
 #define NEED_MACHINE "machine"   /* /proc/meminfo and its kin, describing the envelope */
 
 struct resolved {

@@ -194,7 +194,7 @@ const struct toolchains builtin_toolchains = LIST_OF(struct toolchain,
                       "/etc/os-release", "/etc/terminfo", "/etc/magic", "/etc/fonts"),
         .includes = NAMES("sh", "python", "cc", "make", "git", "node", "java", "rust", "go",
                           "perl"),
-        .needs = NAMES(NEED_TRACE, NEED_TERMINAL, NEED_MACHINE),
+        .needs = NAMES(NEED_TRACE, NEED_TERMINAL, NEED_MACHINE, NEED_VAR_TMP),
     }
 );
 // clang-format on

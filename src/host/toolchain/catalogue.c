@@ -7,7 +7,8 @@
 static bool read_needs(const struct document *document, json_t *value, void *into,
                        struct error *error)
 {
-    static const char *const names[] = {NEED_TRACE, NEED_TERMINAL, NEED_MACHINE, NULL};
+    static const char *const names[] = {NEED_TRACE, NEED_TERMINAL, NEED_MACHINE, NEED_VAR_TMP,
+                                        NULL};
     if (!read_names(document, value, into, error))
         return false;
     size_t index;
