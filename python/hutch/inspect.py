@@ -116,7 +116,7 @@ class HutchSandbox(SandboxEnvironment):
     ) -> str | bytes:
         _check_user(user)
         try:
-            content = await self.episode.read(file)
+            content = await self.episode.read(self._without_dots(file))
         except HutchError as error:
             raise _too_long() if error.errno == errno.EFBIG else _translate(error, file) from error
         if len(content) > SandboxEnvironmentLimits.MAX_READ_FILE_SIZE:
@@ -125,6 +125,10 @@ class HutchSandbox(SandboxEnvironment):
 
     def default_polling_interval(self) -> float:
         return 0.2
+
+    def _without_dots(self, file: str) -> str:
+        """A sink names a file without `..`."""
+        return os.path.normpath(os.path.join(self.episode.workspace, file))
 
 
 def _read_config(config: SandboxEnvironmentConfigType) -> dict[str, Any]:

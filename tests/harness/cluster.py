@@ -42,6 +42,8 @@ def describe(result):
     }
 
 
+report = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)  # Ray prints there too
 tasks = json.loads(sys.stdin.readline())
 hutch.client.shared()  # with the driver's own config
 cluster = Cluster()
@@ -50,7 +52,11 @@ second = add_node(cluster, "second")
 ray.init(address=cluster.address, log_to_driver=False)
 threading.Thread(target=kill_while_napping, args=(cluster, second), daemon=True).start()
 results = [describe(each) for each in hutch.ray.map(tasks, return_errors=True)]
-print(json.dumps({"results": results, "alive": [n["Alive"] for n in ray.nodes()]}), flush=True)
+print(
+    json.dumps({"results": results, "alive": [n["Alive"] for n in ray.nodes()]}),
+    file=report,
+    flush=True,
+)
 sys.stdin.read()
 ray.shutdown()
 cluster.shutdown()

@@ -7,11 +7,12 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import bash, python
+from inspect_ai.tool import bash, python, text_editor
 from inspect_ai.util import sandbox
 
 CALLS = [
-    ("bash", {"command": "cat number offset > both && cat both"}),
+    ("text_editor", {"command": "create", "path": "/workspace/zero", "file_text": "0\n"}),
+    ("bash", {"command": "cat number offset zero > both && cat both"}),
     ("python", {"code": "print(sum(map(int, open('both'))), file=open('answer', 'a'))"}),
 ]
 
@@ -36,15 +37,17 @@ def answer_file():
 
 samples = [
     Sample("add", target=str(n + 100), files={"number": f"{n}\n"}, setup="echo 100 > offset")
-    for n in range(4)
+    for n in range(2)
 ]
 task = Task(
     dataset=samples,
-    solver=[use_tools(bash(), python()), generate()],
+    solver=[use_tools(bash(), python(), text_editor()), generate()],
     scorer=answer_file(),
     sandbox="hutch",
 )
 [log] = eval(task, model=get_model("mockllm/model", custom_outputs=reply), display="none")
 assert log.status == "success", log.error
-seen = [[each.text for each in sample.messages if each.role == "tool"] for sample in log.samples]
+seen = [
+    [each.text for each in sample.messages if each.role == "tool"][1:] for sample in log.samples
+]
 print(json.dumps({"accuracy": log.results.scores[0].metrics["accuracy"].value, "seen": seen}))

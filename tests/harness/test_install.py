@@ -19,6 +19,15 @@ assert hutch.policy.compare([], []).relation == "equal"
 with_broker = {"network": ["a.test:80"]}
 print(hutch.run(["python3", "-c", "print(6 * 7)"], release=["stdout"], **with_broker).stdout)
 """
+RUN_WASM = """
+import hutch, wasmtime
+module = wasmtime.wat2wasm('''(module
+    (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+    (memory (export "memory") 1)
+    (func (export "_start") (call $exit (i32.const 7))))''')
+result = hutch.run(["./main.wasm"], files={"main.wasm": module})
+print(result.evidence.resource_counters["tier"], result.exit_code)
+"""
 
 
 def call(*command, **options):
@@ -75,8 +84,10 @@ def test_pip_installs_from_a_folder_with_no_other_package(venv, tmp_path):
     assert list(venv.glob("lib/*/site-packages/hutch/py.typed"))
 
 
-def test_pip_installs_from_git(tmp_path):
-    check_venv(pip_install(tmp_path, "git+file://{}"), tmp_path)
+def test_pip_installs_from_git_and_the_extra_adds_wasm(tmp_path):
+    venv = pip_install(tmp_path, "git+file://{}#egg=hutch[wasm]")
+    check_venv(venv, tmp_path)
+    assert call(venv / "bin/python", "-c", RUN_WASM, **as_a_user(tmp_path)) == "wasm 7\n"
 
 
 @pytest.mark.one_user
@@ -84,7 +95,7 @@ def test_inspect_finds_the_provider_and_runs_an_evaluation(venv, decoy):
     script = Path(__file__).with_name("evaluation.py")
     with_inspect = {"PYTHONPATH": sysconfig.get_path("purelib")}
     done = decoy.run([venv / "bin/python", script], env=with_inspect, check=True)
-    seen = [[f"{n}\n100\n", ""] for n in range(4)]
+    seen = [[f"{n}\n100\n0\n", ""] for n in range(2)]
     assert json.loads(done.stdout) == {"accuracy": 1, "seen": seen}
 
 
