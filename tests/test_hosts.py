@@ -8,6 +8,12 @@ import pytest
 from support import HUTCH, IN_VM, PROBE
 
 TRIAL = f"{HUTCH} run -- {PROBE} nap 0"
+NO_GVISOR = {"gvisor": {"runsc": "/nonexistent"}}
+
+
+@pytest.fixture(autouse=True)
+def _no_slow_trials(hutch):
+    hutch.configure(**NO_GVISOR)
 
 
 def findings(done):
@@ -75,7 +81,7 @@ def test_with_no_cgroup_to_write_the_watchdog_holds_unless_forbidden(hutch):
     done = on_host(hutch.decoy, hide, f"{HUTCH} run --memory 32M -- {PROBE} memory 128")
     counters = json.loads(done.stdout)["resource_counters"]
     assert (counters["outcome"], counters["limits_by"]) == ("memory", "watchdog")
-    hutch.configure(require_cgroup=True)
+    hutch.configure(require_cgroup=True, **NO_GVISOR)
     assert_refused(hutch.decoy, hide, "require_cgroup", "limits", "")
 
 
