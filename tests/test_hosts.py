@@ -50,7 +50,16 @@ def test_doctor_builds_a_cell_and_says_what_run_will_do(hutch):
     limits_by = hutch.run([PROBE, "nap", 0]).counters["limits_by"]
     assert found["limits"]["detail"].startswith(f"by {limits_by}")
     assert found["limits"]["status"] == {"cgroup": "ok", "watchdog": "limited"}[limits_by]
-    for name in ["user_namespaces", "apparmor", "proc", "landlock", "seccomp", "cell", "git"]:
+    for name in [
+        "user_namespaces",
+        "apparmor",
+        "proc",
+        "landlock",
+        "seccomp",
+        "cell",
+        "git",
+        "wasm",
+    ]:
         assert found[name]["status"] == "ok", found[name]
     if IN_VM:
         assert found["landlock"]["detail"] == "ABI 2"

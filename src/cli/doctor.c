@@ -21,6 +21,7 @@ static const struct row {
     {"cell", check_cell},
     {"workspace", check_workspace},
     {"git", check_git},
+    {"wasm", check_wasm},
     {"gvisor", check_gvisor},
     {"microvm", check_microvm},
 };

@@ -94,6 +94,11 @@ static void reap(struct running *running, struct execution *execution, pid_t pid
 bool bare_execute(struct running *running, struct execution *execution, struct draw *draw,
                   struct error *error)
 {
+    if (form_of(execution->arguments.items[0]) != FORM_NATIVE)
+        return fail(
+            error, ERROR_UNAVAILABLE,
+            "command: \"%s\" runs only in a cell (uncontained, name a compiler or a runtime)",
+            execution->arguments.items[0]);
     struct loop *loop = running->loop;
     struct streams *streams;
     int ends[3] = {-1, -1, -1};

@@ -35,6 +35,7 @@ static void close_all(void *context)
     fd_close(&reads->fd);
     list_each (watch, &reads->watches)
         fd_close(&watch->pin);
+    reads->watches.count = 0; /* it runs once for each cell that was watched */
 }
 
 struct reads *reads_new(struct arena *arena)
@@ -212,6 +213,7 @@ static int compare_inodes(const void *left, const void *right)
 
 static void sort_the_pinned(struct reads *reads)
 {
+    reads->pinned.count = 0; /* the watches move as more are added */
     list_each (watch, &reads->watches)
         if (watch->pin >= 0)
             list_push(reads->arena, &reads->pinned, watch);
@@ -237,7 +239,8 @@ void reads_watch(struct reads *reads, int root, const struct labelled_paths *fil
     if (!files->count)
         return;
     int highest_pin = make_room_for_pins();
-    reads->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (reads->fd < 0)
+        reads->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     list_each (file, files) {
         const char *grant = paths_covering(writable, file->path);
         const char *name = text_format(reads->arena, "%s%s", fd_name(root).text, file->path);

@@ -32,7 +32,8 @@ struct reads {
 /* Public, and watching nothing. It costs no system call, and ends with the arena. */
 struct reads *reads_new(struct arena *arena);
 /* Watches `files`, which are named by their paths under `root`, the cell's root folder.
- * `writable` are the grants in which the cell can rename and link. */
+ * `writable` are the grants in which the cell can rename and link. Call it again for a chore
+ * that reads on the candidate's behalf. */
 void reads_watch(struct reads *reads, int root, const struct labelled_paths *files,
                  const struct strings *writable);
 

@@ -130,6 +130,7 @@ struct draw staging_draw(const struct staging *staging, struct draw draw)
 bool staging_stop(struct staging *staging, struct error *error)
 {
     struct chore *compiler = staging->compiler;
+    staging->drawn = staging_draw(staging, (struct draw){0});
     staging->compiler = NULL;
     return !compiler || chore_end(compiler, true, error);
 }

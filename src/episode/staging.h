@@ -9,9 +9,8 @@
 struct staging {
     struct guard *guard;
     const char *episode;
-    struct chore *compiler;       /* for C. It lasts: a shared folder can be mounted once */
-    struct reads *compiler_reads; /* in its own view of the grants other than the workspace */
-    struct draw drawn;            /* by the chores that are gone */
+    struct chore *compiler; /* for C. It lasts: a shared folder can be mounted once */
+    struct draw drawn;      /* by the chores that are gone */
 };
 
 /* Before the cell starts: a missing compiler is found out here. */

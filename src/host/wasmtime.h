@@ -7,11 +7,12 @@
 #define WASM_RUNNER "hutch-wasm"
 
 struct wasm_runtime {
-    struct links files; /* from the name that the loader looks for to the host's real file */
+    struct links files; /* from the name that the loader looks for to the host's real file;
+ the runner and the library come first */
     const char *loader; /* the name of one of them */
 };
 
-/* The library is the file that HUTCH_WASMTIME names, or else the one beside the runner. */
+/* The library is the file that HUTCH_WASMTIME names, or else the one installed with the runner. */
 bool wasm_runtime_find(struct arena *arena, struct wasm_runtime *runtime, struct error *error);
 /* Changes whenever what was compiled before might not run now: with the runner, the library, and
  * each boot, which stands for the processor. */

@@ -1,26 +1,7 @@
 /* All that a module is given: its arguments, variables, streams, folders and sockets. */
-#include <errno.h>
 #include <malloc.h>
-#include <unistd.h>
 
-#include "base/fd.h"
 #include "wasm/runner.h"
-
-/* Unbuffered, so that what was written before a trap or a kill is not lost. */
-static ptrdiff_t write_stream(int fd, const unsigned char *data, size_t size)
-{
-    return fd_write_all(fd, data, size) ? (ptrdiff_t)size : -errno;
-}
-
-static ptrdiff_t write_stdout(void *context, const unsigned char *data, size_t size)
-{
-    return write_stream(STDOUT_FILENO, data, size);
-}
-
-static ptrdiff_t write_stderr(void *context, const unsigned char *data, size_t size)
-{
-    return write_stream(STDERR_FILENO, data, size);
-}
 
 /* wasmtime 48 has three switches side by side, for name lookup, UDP and TCP. All start off, and its
  * C API reaches only the first. So that one is found by what its setter changes, and the other two
@@ -50,8 +31,8 @@ bool wasi_configure(const struct job *job, wasmtime_context_t *context, struct e
          !wasi_config_set_env(config, job->names.count, job->names.items, job->values.items)))
         return fail(error, ERROR_INTERNAL, "WASI takes only UTF-8 arguments and variables");
     wasi_config_inherit_stdin(config);
-    wasi_config_set_stdout_custom(config, write_stdout, NULL, NULL);
-    wasi_config_set_stderr_custom(config, write_stderr, NULL, NULL);
+    wasi_config_inherit_stdout(config);
+    wasi_config_inherit_stderr(config);
     list_each (folder, &job->preopens)
         if (!wasi_config_preopen_dir(config, folder->path, folder->seen_as, folder->writable))
             return fail_errno(error, "cannot open \"%s\" for the module", folder->path);

@@ -7,6 +7,7 @@ unit_tests = [
   'path',
   'provenance',
   'text',
+  'tiers',
   'toolchain',
 ]
 

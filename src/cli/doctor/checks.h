@@ -28,7 +28,7 @@ typedef struct finding check(const struct examination *examination);
 check check_user_namespaces, check_apparmor, check_proc, check_landlock, check_seccomp;
 check check_core_dumps;
 /* trials.c */
-check check_limits, check_workspace, check_cell, check_git;
+check check_limits, check_workspace, check_cell, check_git, check_wasm;
 /* guests.c */
 check check_gvisor, check_microvm;
 

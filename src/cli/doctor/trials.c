@@ -181,3 +181,20 @@ struct finding check_git(const struct examination *examination)
                             "`patch` and `diff` need a cell that runs, and git: install it");
     return (struct finding){HEALTH_OK, "made a diff in a cell"};
 }
+
+struct finding check_wasm(const struct examination *examination)
+{
+    static const char module[] = "{\"command\": [\"trial.wat\"], \"files\": {\"trial.wat\": "
+                                 "\"(module (func (export \\\"_start\\\")))\"}}";
+    static const char source[] =
+        "{\"command\": [\"trial.c\"], \"files\": {\"trial.c\": \"int main(void) {}\"}}";
+    json_t *result;
+    struct error error;
+    if (!trial_run(examination, module, &result, &error))
+        return failed_trial(examination, &error, HEALTH_LIMITED,
+                            "modules need wasmtime 48: `make wasmtime`, or set HUTCH_WASMTIME");
+    if (!trial_run(examination, source, &result, &error))
+        return failed_trial(examination, &error, HEALTH_LIMITED,
+                            "modules run, but C needs clang, lld and wasi-libc");
+    return (struct finding){HEALTH_OK, "wasmtime 48 ran a module, and C compiled for WASI"};
+}

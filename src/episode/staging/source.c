@@ -95,18 +95,9 @@ static bool start_compiler(struct stage *stage, struct error *error)
                 working_folder(&stage->owner->plan->resolved));
     if (!chore_start(chore, stage->owner, staging->episode, "compile", error))
         return false;
-    staging->compiler_reads = reads_new(stage->owner->arena);
-    reads_watch(staging->compiler_reads, chore->running.cell.root, &chore->plan.labelled.files,
+    reads_watch(staging->guard->reads, chore->running.cell.root, &chore->plan.labelled.files,
                 &(struct strings){0});
     return true;
-}
-
-static void count_what_it_read(const struct staging *staging)
-{
-    reads_drain(staging->compiler_reads);
-    list_each (file, &staging->compiler_reads->files)
-        reads_count(staging->guard->reads, file);
-    staging->compiler_reads->files.count = 0;
 }
 
 /* The source's name starts with a slash or a dot, so that it cannot pass for an option. */
@@ -137,12 +128,12 @@ bool compile_source(struct stage *stage, struct error *error)
             environment_derive(stage->arena, &chore->plan.resolved, &(struct variables){0}),
         .captures[STREAM_STDERR] = {plan->task->envelope.max_output, .keeps = true},
     };
-    if (!stage->staging->compiler_reads && !start_compiler(stage, error))
+    if (!chore->running.limits && !start_compiler(stage, error))
         return false;
     stage_note(stage, "source", plan->selection.native_tier, false);
     bool ran = stage_run(stage, chore, &step, error);
-    count_what_it_read(stage->staging);
     if (ran && !stage->stopped && step.exit_code != 0)
         stage_stop(stage, &step, &step.captures[STREAM_STDERR]);
-    return ran && (stage->stopped || stage_read(stage, &chore->running.cell, OUTPUT, error));
+    return ran && (stage->stopped || stage_read(stage, &chore->running.cell, OUTPUT, error)) &&
+           (!stage->execution->last || staging_stop(stage->staging, error));
 }
