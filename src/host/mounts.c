@@ -51,7 +51,7 @@ bool mounts_list(struct arena *arena, struct mounts *mounts, struct error *error
 static const char *moved(struct arena *arena, const char *path, const char *from, const char *to)
 {
     const char *rest = path_below(from, path);
-    return !rest ? NULL : *rest ? path_join(arena, to, rest) : to;
+    return rest ? path_tidy(arena, path_join(arena, to, rest)) : NULL;
 }
 
 /* Either may be hidden by a later mount. */
