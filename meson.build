@@ -96,6 +96,30 @@ configure_file(
   install: true, install_dir: helper_folder, install_mode: 'rwxr-xr-x',
 )
 
+# A preloaded interpreter's two ends. Neither can take a sanitizer: one has no libc, the other is Python's.
+if host_machine.cpu_family() == 'x86_64'
+  shared_module(
+    'hutch-freeze', 'src/preload/freeze.c',
+    name_prefix: '',
+    include_directories: source_root,
+    c_args: '-U_FORTIFY_SOURCE', # its longjmp leaves another stack
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: helper_folder,
+  )
+  executable(
+    'hutch-resume', 'src/preload/resume.c',
+    include_directories: source_root,
+    c_args: ['-ffreestanding', '-fno-pic', '-fno-stack-protector', '-fno-stack-clash-protection'],
+    link_args: ['-static', '-nostdlib', '-Wl,-Ttext-segment=0x10000'],
+    pie: false,
+    override_options: ['b_sanitize=none', 'b_pie=false'],
+    install: true,
+    install_dir: helper_folder,
+  )
+  configure_file(input: 'src/preload/template.py', output: 'hutch-template.py', copy: true, install_dir: helper_folder)
+endif
+
 # Optional: without Z3, `hutch policy compare` says that it is unavailable.
 z3 = dependency('z3', required: false)
 if z3.found()
@@ -104,10 +128,14 @@ if z3.found()
 endif
 
 install_data('packaging/apparmor/hutch', install_dir: top_folder / 'share/hutch/apparmor')
+install_data('packaging/hutch.1', install_dir: top_folder / 'share/man/man1')
+install_data('packaging/completions/hutch.bash', rename: 'hutch', install_dir: top_folder / 'share/bash-completion/completions')
+install_data('packaging/completions/_hutch', install_dir: top_folder / 'share/zsh/site-functions')
 
 if get_option('wheel')
   subdir('python')
 else
+  install_subdir('docs', strip_directory: true, install_dir: 'share/doc/hutch')
   subdir('src/lib')
   subdir('tests')
 endif

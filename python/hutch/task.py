@@ -34,6 +34,7 @@ class CellFields(TypedDict, total=False):
     disk: int | str
     max_output: int | str
     release: Sequence[str]
+    preload: Sequence[str]
 
 
 class Fields(CellFields, total=False):

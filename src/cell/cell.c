@@ -170,12 +170,13 @@ bool cell_spawn(const struct cell *cell, const struct cell_command *command)
         .spawn = {(uint32_t)command->argument_count, (uint32_t)command->variable_count,
                   command->last},
     };
-    const int fds[] = {strings, command->streams[0], command->streams[1], command->streams[2]};
+    const int fds[] = {strings, command->streams[0], command->streams[1], command->streams[2],
+                       command->image ? *command->image : -1};
     return strings >= 0 && write_strings(strings, &command->program, 1) &&
            write_strings(strings, &command->folder, 1) &&
            write_strings(strings, command->arguments, command->argument_count) &&
            write_strings(strings, command->variables, command->variable_count) &&
-           fd_send(cell->requests, &request, sizeof request, fds, COUNT_OF(fds));
+           fd_send(cell->requests, &request, sizeof request, fds, COUNT_OF(fds) - !command->image);
 }
 
 bool cell_kill_command(const struct cell *cell)

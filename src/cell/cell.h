@@ -29,6 +29,7 @@ struct cell_command {
     const char *const *variables;
     size_t variable_count;
     int streams[3];
+    const int *image; /* a file to execute in the program's place, which gets it as 3; or NULL */
     bool last;
 };
 

@@ -95,6 +95,7 @@ const struct syscall_rule syscall_rules[] = {
         SYS_set_tid_address, SYS_set_robust_list, SYS_rseq, SYS_prctl, SYS_getrusage, SYS_getrlimit,
         SYS_getrandom, SYS_uname, SYS_getcpu
         OLDER(SYS_fork, SYS_vfork, SYS_getpgrp, SYS_arch_prctl))},
+    {SYSCALLS_NATIVE, ALLOW, {IS(0, 0)}, CALLS(SYS_get_robust_list)}, /* its own */
     {SYSCALLS_TRACE, ALLOW, CALLS(SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev)},
 
     /* Signals reach no further than the PID namespace. */

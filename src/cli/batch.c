@@ -36,6 +36,7 @@ struct batch {
     struct loop loop;
     struct nursery nursery;
     struct spares spares;
+    struct shelf shelf;
     struct lines input;
     struct job *jobs; /* a ring, from `printed` up to `started` */
     size_t most_running, running, started, printed, waiting_bytes;
@@ -57,7 +58,7 @@ static void supervise(void *context, int socket, int lifeline)
     SCOPED_ARENA(arena);
     struct loop loop = {arena};
     struct assignment assigned = {&loop, batch->folder, batch->config};
-    struct observer observer = {.notify = report_warning};
+    struct observer observer = {.notify = report_warning, .shelf = &batch->shelf};
     struct lines from = {socket, SIZE_MAX};
     struct bytes line;
     assignment_start(&assigned, &from, observer);
@@ -223,6 +224,7 @@ static bool prepare(struct arena *arena, int argc, char **argv, struct batch *ba
         (batch->input.fd = arena_keep_fd(arena, open(path, O_RDONLY | O_CLOEXEC))) < 0)
         return fail(error, ERROR_INVALID, "cannot read \"%s\": %m", path);
     return option_jobs(&line, 1, &batch->most_running, error) &&
+           shelf_make(arena, &batch->shelf, error) &&
            folder_of_input(arena, path, &batch->folder, error) &&
            config_from_options(arena, &line, &batch->config, error);
 }

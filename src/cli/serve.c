@@ -35,6 +35,7 @@ int command_serve(int argc, char **argv)
         (line.operands.count && !fail(&error, ERROR_INVALID, "serve takes only options")) ||
         !option_jobs(&line, 4, &service.most_running, &error) ||
         !config_from_options(arena, &line, &config, &error) ||
+        !shelf_make(arena, &service.shelf, &error) ||
         !path_from_here(arena, ".", &service.folder, &error))
         return refuse_to_start(&error);
     limits_prepare();

@@ -6,6 +6,7 @@ sources = files(
   'network.c',
   'plan.c',
   'policy.c',
+  'preload.c',
   'provenance.c',
   'requests.c',
   'tiers.c',

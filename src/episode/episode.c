@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "control/bounds.h"
 #include "control/network.h"
+#include "control/preload.h"
 #include "control/requests.h"
 #include "episode/release.h"
 #include "host/grants.h"
@@ -23,7 +24,8 @@ bool plan_make(struct arena *arena, const struct task *task, const struct config
     plan_derive(arena, plan);
     return selection_is_expressible(&plan->selection, error) &&
            secrets_granted(arena, plan, &(struct secrets){0}, error) &&
-           check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error);
+           check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error) &&
+           check_preload(plan, error);
 }
 
 static bool record_the_grant(struct episode *episode, struct error *error)
@@ -112,7 +114,9 @@ bool episode_open(struct episode *episode, struct loop *loop, const struct plan 
     episode->observer = observer;
     bool needs_git = is_patch(plan->task->patch) || strings_contain(&plan->task->release, "diff");
     if ((needs_git && !git_find(&episode->git, running, episode->id, error)) ||
-        !record_the_grant(episode, error))
+        !record_the_grant(episode, error) ||
+        (plan->task->preload.asked &&
+         !preload_image(running, episode->id, observer.shelf, &episode->image, error)))
         return false;
     return running_await(running, error) && egress_attach(episode->egress, error) &&
            lay_the_candidate(episode, error);
@@ -173,6 +177,7 @@ bool episode_run_task(struct episode *episode, struct loop *loop, const struct p
         .arguments = plan->task->command,
         .environment = environment_derive(loop->arena, &plan->resolved, &plan->task->env),
         .input = plan->task->input,
+        .image = plan->task->preload.asked ? &episode->image : NULL,
         .last = true,
     };
     bool ran = episode_open(episode, loop, plan, observer, error) &&

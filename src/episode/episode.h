@@ -3,6 +3,7 @@
 
 #include "episode/egress.h"
 #include "episode/git.h"
+#include "episode/preload.h"
 #include "episode/staging.h"
 #include "schema/result.h"
 
@@ -11,8 +12,9 @@ struct observer {
     /* Receives a released stream as it is written, instead of in the result. May be NULL. */
     void (*show)(void *context, enum stream stream, struct bytes bytes);
     void *context;
-    notifier *notify;   /* of each refusal whose fallback is `notify`; may be NULL */
-    bool sends_patches; /* after the episode is open */
+    notifier *notify;          /* of each refusal whose fallback is `notify`; may be NULL */
+    const struct shelf *shelf; /* for preloaded interpreters to be shared on; may be NULL */
+    bool sends_patches;        /* after the episode is open */
 };
 
 struct episode {
@@ -27,6 +29,7 @@ struct episode {
     struct egress *egress;
     struct git git;
     struct staging staging;
+    int image;         /* of the preloaded interpreter, if the task asks for one */
     bool built_ahead;  /* and not yet opened */
     struct draw drawn; /* by the commands so far */
 };

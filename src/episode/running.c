@@ -192,10 +192,15 @@ static bool spawn(struct running *running, struct execution *execution, struct s
     if (running->backend->wrap && !running->backend->wrap(scratch, running->plan, &launch, error))
         return false;
     struct cell_command command = {
-        launch.program,           launch.folder,
-        launch.arguments.items,   launch.arguments.count,
-        launch.environment.items, launch.environment.count,
-        .streams = {-1, -1, -1},  .last = execution->last,
+        launch.program,
+        launch.folder,
+        launch.arguments.items,
+        launch.arguments.count,
+        launch.environment.items,
+        launch.environment.count,
+        .streams = {-1, -1, -1},
+        .last = execution->last,
+        .image = execution->image,
     };
     bool opened =
         streams_open(running->loop, execution->preamble, execution->input, execution->captures,

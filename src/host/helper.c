@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/path.h"
 
@@ -14,7 +13,7 @@ const char *helper_path(struct arena *arena, const char *name)
         return NULL;
     array_each (folder, folders) {
         const char *path = text_format(arena, "%s/%s/%s", path_parent(arena, self), *folder, name);
-        if (realpath(path, found) && access(found, X_OK) == 0)
+        if (realpath(path, found))
             return text_format(arena, "%s", found);
     }
     return NULL;

@@ -96,6 +96,14 @@ bool read_releases(const struct document *document, json_t *value, void *into, s
     return true;
 }
 
+static bool read_preload(const struct document *document, json_t *value, void *into,
+                         struct error *error)
+{
+    struct preload *preload = into;
+    preload->asked = true;
+    return read_names(document, value, &preload->modules, error);
+}
+
 static const struct field task_fields[] = {
     {"id", read_json, offsetof(struct task, id)},
     {"command", read_command, offsetof(struct task, command), .required = true},
@@ -112,6 +120,7 @@ static const struct field task_fields[] = {
     {"secrets", read_names, offsetof(struct task, secrets)},
     {"labels", read_labelled_paths, offsetof(struct task, labels)},
     {"policy", read_policy, offsetof(struct task, policy)},
+    {"preload", read_preload, offsetof(struct task, preload)},
     {"hostility", read_hostility, offsetof(struct task, hostility)},
     ENVELOPE_FIELDS(struct task),
     {"release", read_releases, offsetof(struct task, release)},

@@ -21,6 +21,11 @@ struct named_content {
 };
 struct named_contents LIST(struct named_content);
 
+struct preload {
+    bool asked;
+    struct strings modules;
+};
+
 struct task {
     json_t *id; /* NULL if it has none */
     struct strings command;
@@ -32,6 +37,7 @@ struct task {
     struct strings tools, read, write, network, devices, secrets, release;
     struct labelled_paths labels;
     struct policy policy;
+    struct preload preload;
     enum hostility hostility;
     struct envelope envelope;
 };

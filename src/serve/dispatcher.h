@@ -2,6 +2,7 @@
  * routes every other request to a supervisor, one request at a time for each. */
 #pragma once
 
+#include "episode/shelf.h"
 #include "schema/config.h"
 
 struct service {
@@ -9,6 +10,7 @@ struct service {
     const char *folder; /* where relative paths start unless a request says otherwise */
     size_t most_running;
     void (*notify)(const char *format, ...) PRINTF_LIKE(1); /* tells the operator */
+    struct shelf shelf;
     int stop; /* ready once hutch has been asked to stop */
 };
 

@@ -18,6 +18,9 @@ bool session_open(struct session *session, struct loop *loop, notifier *notify, 
     if (session->assigned.task.input.data)
         return fail(error, ERROR_INVALID,
                     "stdin: an episode runs no command of its own (give it to `exec`)");
+    if (session->assigned.task.preload.asked)
+        return fail(error, ERROR_INVALID,
+                    "preload: it is for a task's one command, and not for an episode");
     struct observer observer = {.notify = notify, .sends_patches = true};
     if (!episode_open(episode, loop, &session->assigned.plan, observer, error) ||
         !ledger_flush(episode->ledger, error)) {

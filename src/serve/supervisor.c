@@ -119,7 +119,8 @@ static bool run_task(struct supervisor *supervisor, const struct asked *asked, j
                      struct error *error)
 {
     struct session *session = &supervisor->session;
-    struct observer observer = {.notify = supervisor->service->notify};
+    struct observer observer = {.notify = supervisor->service->notify,
+                                .shelf = &supervisor->service->shelf};
     struct result result;
     task_runner *run;
     if (!runner_for_switch(asked->sandbox, &run, error))

@@ -1,0 +1,138 @@
+#include "episode/preload.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "control/preload.h"
+#include "episode/chore.h"
+#include "host/helper.h"
+#include "preload/image.h"
+
+#define FREEZER "/tmp/hutch/hutch-freeze.so"
+#define SCRIPT "/tmp/hutch/hutch-template.py"
+
+enum { COMPLAINT_BYTES = 4096 };
+
+struct making {
+    struct running *owner;
+    const char *episode;
+    struct execution execution;
+    struct chore chore;
+    struct error *error;
+};
+
+static bool read_helper(struct arena *arena, const char *name, struct bytes *content,
+                        struct error *error)
+{
+    const char *path = helper_path(arena, name);
+    if (!path)
+        return fail(error, ERROR_UNAVAILABLE, "this build of hutch has no %s (it is for x86-64)",
+                    name);
+    return file_read(arena, path, IMAGE_START, content, error);
+}
+
+static bool give_helper(struct making *making, const char *path)
+{
+    SCOPED_ARENA(scratch);
+    struct bytes content;
+    return read_helper(scratch, path_name(path), &content, making->error) &&
+           running_write(&making->chore.running, path, content, OPEN_AS_PROGRAM, making->error);
+}
+
+/* The template is held to the task's own limits, with room for the image beside them. */
+static bool run_template(struct making *making)
+{
+    struct running *owner = making->owner;
+    const struct plan *plan = owner->plan;
+    struct chore *chore = &making->chore;
+    struct execution *execution = &making->execution;
+    struct envelope *envelope = &chore->task.envelope;
+    *envelope = plan->task->envelope;
+    envelope->disk = MAX(2 * envelope->memory, 1LL << 30);
+    envelope->memory += envelope->disk;
+    envelope->processes += 2;
+    chore->plan.resolved =
+        (struct resolved){.tools = plan->resolved.tools, .program = plan->resolved.program};
+    if (!chore_prepare(chore, owner, TIER_CONTAINER, making->error) ||
+        !chore_start(chore, owner, making->episode, "preload", making->error) ||
+        !give_helper(making, FREEZER) || !give_helper(making, SCRIPT) ||
+        !running_execute(owner->arena, &chore->running, execution, making->error))
+        return false;
+    struct strings complaint = text_split(owner->arena, execution->captures[1].kept.data, "\n");
+    return execution->exit_code == 0 ||
+           fail(making->error, ERROR_INVALID, "%s",
+                complaint.count ? complaint.items[complaint.count - 1]
+                                : text_format(owner->arena, "the imports ended with the outcome %s",
+                                              outcome_names[execution->outcome]));
+}
+
+/* The template's file leaves room in front for the program that resumes it. */
+static bool take_image(struct making *making, int image)
+{
+    SCOPED_ARENA(scratch);
+    struct bytes resumer;
+    if (!read_helper(scratch, "hutch-resume", &resumer, making->error))
+        return false;
+    SCOPED_FD file = cell_open(&making->chore.running.cell, IMAGE_FILE, OPEN_TO_READ);
+    struct stat status;
+    return (file >= 0 && image >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+            status.st_size <= making->chore.task.envelope.disk && fd_copy(file, image) &&
+            lseek(image, 0, SEEK_SET) == 0 && fd_write_all(image, resumer.data, resumer.size) &&
+            fcntl(image, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) ==
+                0) ||
+           fail_errno(making->error, "cannot keep the image");
+}
+
+static int make_image(void *context)
+{
+    struct making *making = context;
+    SCOPED_FD image = memfd_create("preloaded", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    bool made = run_template(making) && take_image(making, image);
+    return chore_end(&making->chore, made, making->error) ? fd_take(&image) : -1;
+}
+
+/* All that a template sees. Two tasks that differ in any of it never share one. */
+static const char *key_of(struct arena *arena, const struct plan *plan,
+                          const struct execution *execution)
+{
+    SCOPED_BUFFER seen = {0};
+    buffer_format(&seen, "%s %lld %g\n", execution->program, (long long)plan->task->envelope.memory,
+                  plan->task->envelope.cpu);
+    struct strings tools = {0};
+    list_each (tool, &plan->resolved.tools)
+        strings_extend(arena, &tools, &tool->read);
+    const struct strings *lists[] = {&execution->arguments, &execution->environment, &tools};
+    array_each (list, lists) {
+        buffer_format(&seen, "%zu\n", (*list)->count);
+        list_each (word, *list)
+            buffer_append(&seen, *word, strlen(*word) + 1);
+    }
+    return hex_sha256(arena, (struct bytes){seen.data, seen.size});
+}
+
+bool preload_image(struct running *owner, const char *episode, const struct shelf *shelf,
+                   int *image, struct error *error)
+{
+    struct arena *arena = owner->arena;
+    const struct plan *plan = owner->plan;
+    struct making making = {owner, episode, .error = error};
+    struct execution *execution = &making.execution;
+    *execution = (struct execution){.program = plan->resolved.program,
+                                    .folder = CELL_EMPTY_WORKSPACE,
+                                    .captures[1] = {.bound = COMPLAINT_BYTES, .keeps = true}};
+    for (size_t i = 0; i < interpreter_words(&plan->task->command); i++)
+        list_push(arena, &execution->arguments, plan->task->command.items[i]);
+    list_push(arena, &execution->arguments, SCRIPT);
+    strings_extend(arena, &execution->arguments, &plan->task->preload.modules);
+    execution->environment = environment_derive(arena, &plan->resolved, &plan->task->env);
+    list_push(arena, &execution->environment, "LD_PRELOAD=" FREEZER);
+    list_push(arena, &execution->environment, "GLIBC_TUNABLES=glibc.pthread.rseq=0");
+    *image = arena_keep_fd(
+        arena, shelf_obtain(shelf, key_of(arena, plan, execution), make_image, &making));
+    return *image >= 0 || fail_within(error, "preload");
+}

@@ -1,0 +1,148 @@
+/* Preloaded into the template interpreter. When that sends itself SIGUSR2, the handler writes the
+ * whole process to IMAGE_FILE and exits. In each process that is resumed from the image, the same
+ * handler returns instead, and the kernel takes the registers back from its frame. */
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/image.h"
+
+/* What the kernel holds for a process, and a new one must be told again. */
+static struct {
+    sigjmp_buf handler;
+    struct sigaction actions[NSIG];
+    int *thread_id;
+    void *robust_list;
+    size_t robust_list_size;
+} kept;
+
+struct writer {
+    struct image_header *header;
+    int fd;
+    uint64_t offset;
+};
+
+static void revive(void)
+{
+    *kept.thread_id = (int)syscall(SYS_set_tid_address, kept.thread_id);
+    syscall(SYS_set_robust_list, kept.robust_list, kept.robust_list_size);
+    for (int number = 1; number < NSIG; number++)
+        if (kept.actions[number].sa_handler != SIG_DFL && number != SIGUSR2)
+            sigaction(number, &kept.actions[number], NULL);
+    siglongjmp(kept.handler, 1);
+}
+
+static void check(bool holds, const char *complaint)
+{
+    if (!holds)
+        _exit(write(STDERR_FILENO, complaint, strlen(complaint)) < 0 ? 2 : 1);
+}
+
+static void add_region(struct writer *writer, struct region region)
+{
+    check(writer->header->region_count < IMAGE_MAX_REGIONS, "it has too many mappings");
+    if (region.kind == REGION_READ || region.kind == REGION_MAPPED) {
+        region.offset = writer->offset;
+        writer->offset += region.size;
+        check(pwrite(writer->fd, (void *)region.start, region.size, (off_t)region.offset) ==
+                  (ssize_t)region.size,
+              "its memory cannot be written out");
+    }
+    writer->header->regions[writer->header->region_count++] = region;
+}
+
+static bool is_blank(uint64_t page)
+{
+    static const char zeros[IMAGE_PAGE];
+    return memcmp((void *)page, zeros, IMAGE_PAGE) == 0;
+}
+
+/* Writable memory is copied in, since an interpreter soon writes to most of it, and one read is
+ * quicker than a fault for each page. Pages of zeros are left out. */
+static void add_mapping(struct writer *writer, struct region mapping)
+{
+    if (!(mapping.protection & PROT_WRITE) && mapping.protection & PROT_READ)
+        mapping.kind = REGION_MAPPED;
+    add_region(writer, mapping);
+    uint64_t end = mapping.protection & PROT_WRITE ? mapping.start + mapping.size : mapping.start;
+    for (uint64_t start = mapping.start, stop; start < end; start = stop + IMAGE_PAGE) {
+        for (stop = start; stop < end && !is_blank(stop);)
+            stop += IMAGE_PAGE;
+        if (stop > start)
+            add_region(writer, (struct region){start, stop - start, .kind = REGION_READ});
+    }
+}
+
+/* A line is START-END PERMISSIONS OFFSET DEVICE INODE NAME. */
+static void add_line(struct writer *writer, char *line)
+{
+    struct image_header *header = writer->header;
+    struct region mapping = {.start = strtoull(line, &line, 16)};
+    mapping.size = strtoull(line + 1, &line, 16) - mapping.start;
+    mapping.protection = (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0) |
+                         (line[3] == 'x' ? PROT_EXEC : 0);
+    mapping.kind = strstr(line, " [stack]") ? REGION_STACK : REGION_EMPTY;
+    if (strstr(line, " [heap]") && !header->heap_start)
+        header->heap_start = mapping.start;
+    if (strstr(line, " [vdso]") || strstr(line, " [vvar")) {
+        check(header->kernel_count < IMAGE_MAX_KERNEL_REGIONS, "this kernel's vDSO is unknown");
+        header->kernel[header->kernel_count++] = mapping;
+    } else if (!strstr(line, " [vsyscall]") && !strstr(line, "/memfd:workbench")) {
+        check(line[2] != 'w' || line[4] != 's', "an import made shared memory");
+        add_mapping(writer, mapping);
+    }
+}
+
+/* Its own working memory is a named mapping, so that it can be left out of the image. */
+static _Noreturn void write_image(void)
+{
+    enum { MAPS_BYTES = 4 << 20, BENCH_BYTES = sizeof(struct image_header) + MAPS_BYTES };
+    int bench = memfd_create("workbench", 0);
+    struct image_header *header =
+        ftruncate(bench, BENCH_BYTES) == 0
+            ? mmap(NULL, BENCH_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bench, 0)
+            : MAP_FAILED;
+    check(header != MAP_FAILED, "it has no memory left");
+    char *maps = (char *)(header + 1);
+    int listing = open("/proc/self/maps", O_RDONLY);
+    size_t size = 0;
+    for (ssize_t more; (more = read(listing, maps + size, MAPS_BYTES - 1 - size)) > 0;)
+        size += (size_t)more;
+
+    uint64_t first = (IMAGE_START + sizeof *header + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
+    struct writer writer = {header, open(IMAGE_FILE, O_WRONLY | O_CREAT, 0600), first};
+    header->thread_pointer = (uint64_t)__builtin_thread_pointer();
+    header->revive = revive;
+    header->heap_end = (uint64_t)sbrk(0);
+    header->stack_pointer = (uint64_t)__builtin_frame_address(0);
+    header->vdso = getauxval(AT_SYSINFO_EHDR);
+    for (char *line; (line = strtok_r(maps, "\n", &maps));)
+        add_line(&writer, line);
+    check(pwrite(writer.fd, header, sizeof *header, IMAGE_START) == sizeof *header,
+          "its memory cannot be written out");
+    _exit(0);
+}
+
+static void on_signal(int number)
+{
+    for (int each = 1; each < NSIG; each++)
+        sigaction(each, NULL, &kept.actions[each]);
+    check(prctl(PR_GET_TID_ADDRESS, &kept.thread_id) == 0,
+          "the kernel lacks CONFIG_CHECKPOINT_RESTORE");
+    syscall(SYS_get_robust_list, 0, &kept.robust_list, &kept.robust_list_size);
+    if (sigsetjmp(kept.handler, 0) == 0)
+        write_image();
+}
+
+__attribute__((constructor)) static void await_the_signal(void)
+{
+    signal(SIGUSR2, on_signal);
+}

@@ -1,0 +1,42 @@
+/* The image of a started interpreter: what freeze.c writes in the template's cell, and what
+ * resume.c turns back into a process in each candidate's.
+ *
+ *   [ hutch-resume ][ struct image_header ][ the regions' bytes ]
+ *   0               IMAGE_START
+ *
+ * Both programs run inside cells, with no authority that the candidate lacks. */
+#pragma once
+
+#include <stdint.h>
+
+#define IMAGE_FILE "/tmp/image" /* in the template's cell */
+
+enum {
+    IMAGE_FD = 3, /* as the resumed program gets it */
+    IMAGE_START = 1 << 20,
+    IMAGE_PAGE = 4096,
+    IMAGE_MAX_REGIONS = 8192,
+    IMAGE_MAX_KERNEL_REGIONS = 4,
+};
+
+enum region_kind {
+    REGION_EMPTY, /* zeros, into which later regions may be read */
+    REGION_STACK, /* the same, and it grows */
+    REGION_READ,  /* copied into a region that is there already */
+    REGION_MAPPED,
+};
+
+struct region {
+    uint64_t start, size, offset;
+    uint32_t kind, protection;
+};
+
+struct image_header {
+    uint64_t thread_pointer;
+    void (*revive)(void);
+    uint64_t heap_start, heap_end, stack_pointer;
+    uint64_t vdso; /* where its code began; its data lies just below */
+    struct region kernel[IMAGE_MAX_KERNEL_REGIONS];
+    uint32_t kernel_count, region_count;
+    struct region regions[IMAGE_MAX_REGIONS];
+};

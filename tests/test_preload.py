@@ -1,0 +1,135 @@
+"""A preloaded interpreter behaves as a fresh one, in a cell that is confined as any other."""
+
+import json
+import platform
+import sys
+
+import pytest
+from support import PROJECT
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="preload is for x86-64")
+
+PYTHON = "/usr/bin/python3"
+VENV_PYTHON = PROJECT / ".venv/bin/python"
+STREAMS = ["stdout", "stderr"]
+
+DESCRIBE = """
+import os, sys
+print(sys.argv, sys.path, __name__, sorted(globals()), globals().get("__file__"), __spec__ is None)
+print(sorted(os.environ.items()), os.getcwd(), sys.flags, sys.orig_argv, sys.stdin.read())
+print(sys.modules["__main__"].__dict__ is globals(), sorted(os.listdir("/proc/self/fd")))
+"""
+CONFINEMENT = """
+import os, resource
+wanted = ("Uid", "Gid", "Cap", "NoNewPrivs", "Seccomp", "NSpid", "SigBlk", "SigIgn", "SigCgt")
+print([line for line in open("/proc/self/status") if line.startswith(wanted)])
+print([line.split()[4:6] for line in open("/proc/self/mountinfo")], os.listdir("/tmp"))
+print(resource.getrlimit(resource.RLIMIT_CORE))
+"""
+PROGRAMS = [
+    DESCRIBE,
+    CONFINEMENT,
+    "def f():\n    raise ValueError('x')\nf()",
+    "print('unclosed'",
+    "import sys; print('buffered', end=''); sys.exit(7)",
+    "import sys; sys.exit('a message')",
+    "import atexit; atexit.register(print, 'last'); print('first')",
+    "import sys; sys.excepthook = lambda *a: print(a[0], a[2].tb_next); 1 / 0",
+    "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
+    "import os; os.abort()",
+    "import threading, time; threading.Timer(0.05, print, ['late']).start()",
+    "import multiprocessing as m\ndef f(x): return -x\nwith m.Pool(2) as p: print(p.map(f, [1, 2]))",
+    "import subprocess, sys; subprocess.run([sys.executable, '-c', 'print(1)'])",
+    "import sqlite3, ssl; print(len([bytes(1000) for _ in range(100_000)]))",
+    "import sys; sys.setrecursionlimit(99999); print(len(repr(eval('[' * 150 + ']' * 150))))",
+]
+
+
+def told(result):
+    assert "error" not in result, result
+    evidence = result["evidence"]
+    return evidence["exit_code"], evidence["resource_counters"]["outcome"], result["released"]
+
+
+def assert_alike(hutch, tasks, modules=("json", "random")):
+    tasks = [{"release": STREAMS, "stdin": "input", **task} for task in tasks]
+    results = hutch.batch([*tasks, *({**task, "preload": modules} for task in tasks)])
+    for fresh, preloaded in zip(results[: len(tasks)], results[len(tasks) :], strict=True):
+        assert told(preloaded) == told(fresh)
+
+
+def test_programs_behave_and_are_confined_as_in_a_fresh_interpreter(hutch):
+    assert_alike(hutch, [{"command": [PYTHON, "-c", code, "an argument"]} for code in PROGRAMS])
+
+
+@pytest.mark.one_user
+def test_scripts_modules_and_options_behave_as_in_a_fresh_interpreter(hutch):
+    files = {"app/main.py": DESCRIBE + "1 / 0", "app/__main__.py": DESCRIBE, "json.py": "print(0)"}
+    words = [["app/main.py", "x"], ["-m", "app.main"], ["app"], ["missing.py"]]
+    words += [["-I", "app/main.py"], ["-uB", "-W", "error", "-c", DESCRIBE], ["-c", "import json"]]
+    tasks = [{"command": [PYTHON, *each], "files": files, "env": {"K": "v"}} for each in words]
+    del files["json.py"]
+    tasks.append({"command": [PYTHON, "-c", "import json"], "files": {"json.py": "print('mine')"}})
+    tasks.append(
+        {
+            "command": [PYTHON, "-c", "import json"],
+            "files": {"lib/json.py": "print('mine')"},
+            "env": {"PYTHONPATH": "lib"},
+        }
+    )
+    assert_alike(hutch, tasks)
+
+
+def test_candidates_share_the_imports_and_neither_traces_nor_random_numbers(hutch):
+    code = (
+        "import sys; loaded = 'decimal' in sys.modules; import decimal, json, random\n"
+        "print(json.dumps([loaded, id(decimal), hasattr(decimal, 'trace'), random.random()]))\n"
+        "decimal.trace = 1"
+    )
+    task = {"command": [PYTHON, "-c", code], "preload": ["decimal", "random"], "release": STREAMS}
+    printed = [json.loads(result["released"]["stdout"]) for result in hutch.batch([task] * 4)]
+    loaded, addresses, traces, numbers = map(set, zip(*printed, strict=True))
+    assert (loaded, len(addresses), traces, len(numbers)) == ({True}, 1, {False}, 4)
+
+
+@pytest.fixture
+def exposed():
+    return [sys.base_prefix]
+
+
+@pytest.mark.one_user
+def test_numpy_computes_on_several_cores_and_is_seeded_anew(hutch):
+    code = "import numpy as n; a = n.ones((400, 400)); print((a @ a).sum(), n.random.rand())"
+    task = {"command": [str(VENV_PYTHON), "-c", code], "preload": ["numpy.random"], "cpu": 2}
+    results = hutch.batch([{**task, "release": STREAMS}] * 2)
+    first, second = (told(result)[2]["stdout"].split() for result in results)
+    assert first[0] == second[0] == "64000000.0"
+    assert first[1] != second[1]
+
+
+def test_the_limits_hold(hutch):
+    run = hutch.run([PYTHON, "-c", "b = b'x' * (300 << 20)"], preload=[], memory="64M")
+    assert run.outcome == "memory"
+
+
+@pytest.mark.one_user
+def test_the_imports_see_neither_the_workspace_nor_the_grants(hutch, decoy):
+    repo = decoy.tree("repo", {"own.py": ""})
+    refusal = hutch.refusal(
+        [PYTHON, "-c", ""], preload=["own"], workspace=repo, env={"PYTHONPATH": str(repo)}
+    )
+    assert "preload: ModuleNotFoundError: No module named 'own'" in refusal
+
+
+@pytest.mark.one_user
+@pytest.mark.parametrize(
+    ("command", "fields", "cause"),
+    [
+        (["true"], {}, "must be python"),
+        ([PYTHON, "-i", "-c", ""], {}, "must be python"),
+        ([PYTHON, "-c", ""], {"hostility": "hostile"}, "container tier only"),
+        ([PYTHON, "-c", ""], {"policy": [{"tool": "exec", "effect": "allow"}]}, "exec"),
+    ],
+)
+def test_what_cannot_be_preloaded_is_refused(hutch, command, fields, cause):
+    assert cause in hutch.refusal(command, preload=[], **fields)
