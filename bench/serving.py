@@ -16,7 +16,8 @@ class Server:
 
     def time(self, op: str, **members: Any) -> float:
         """Seconds from sending the request to having its reply, which must not be a failure."""
-        assert self.process.stdin and self.process.stdout
+        assert self.process.stdin
+        assert self.process.stdout
         request = json.dumps({"op": op, **members}).encode() + b"\n"
         start = time.perf_counter()
         self.process.stdin.write(request)

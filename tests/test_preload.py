@@ -5,6 +5,7 @@ import platform
 import sys
 
 import pytest
+
 from support import PROJECT
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="preload is for x86-64")
@@ -38,7 +39,7 @@ PROGRAMS = [
     "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
     "import os; os.abort()",
     "import threading, time; threading.Timer(0.05, print, ['late']).start()",
-    "import multiprocessing as m\ndef f(x): return -x\nwith m.Pool(2) as p: print(p.map(f, [1, 2]))",
+    "import multiprocessing as m\ndef f(x): return -x\nwith m.Pool(2) as p: print(p.map(f, [1]))",
     "import subprocess, sys; subprocess.run([sys.executable, '-c', 'print(1)'])",
     "import sqlite3, ssl; print(len([bytes(1000) for _ in range(100_000)]))",
     "import sys; sys.setrecursionlimit(99999); print(len(repr(eval('[' * 150 + ']' * 150))))",

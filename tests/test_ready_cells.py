@@ -1,6 +1,7 @@
 """Cells that `serve` builds ahead: each is used once, and none shows what is no longer so."""
 
 import pytest
+
 from support.files import wait_until
 from support.running import status_of
 from support.serve import Serve

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import pytest
+
 from support import HUTCH, PROJECT
 
 pytestmark = pytest.mark.one_user
@@ -66,7 +67,8 @@ def test_the_man_page_has_every_command_and_every_option_of_run():
     ],
 )
 def test_bash_completes_commands_options_and_values(words, offered):
-    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _hutch "$1"; echo "${COMPREPLY[@]}"'
+    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _hutch "$1"; '
+    script += 'echo "${COMPREPLY[@]}"'
     completion = PROJECT / "packaging/completions/hutch.bash"
     done = subprocess.run(
         ["bash", "-c", script, completion, HUTCH, *words], capture_output=True, text=True
