@@ -38,7 +38,7 @@ headers = []
 foreach library : [jansson, sodium, pcre2]
   headers += library.partial_dependency(compile_args: true)
 endforeach
-foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode', 'serve']
+foreach layer : ['base', 'schema', 'control', 'host', 'cell', 'backends', 'episode', 'serve', 'audit']
   subdir('src' / layer)
   layers += static_library(layer, sources, include_directories: source_root, dependencies: headers)
 endforeach
@@ -127,6 +127,7 @@ if z3.found()
   executable('hutch-compare', sources, dependencies: [core, z3], install: true, install_dir: helper_folder)
 endif
 
+install_data('advisories/starter.json', install_dir: top_folder / 'share/hutch/advisories')
 install_data('packaging/apparmor/hutch', install_dir: top_folder / 'share/hutch/apparmor')
 install_data('packaging/hutch.1', install_dir: top_folder / 'share/man/man1')
 install_data('packaging/completions/hutch.bash', rename: 'hutch', install_dir: top_folder / 'share/bash-completion/completions')

@@ -14,6 +14,7 @@ int command_batch(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_ledger(int argc, char **argv);
 int command_setup(int argc, char **argv);
+int command_audit(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
 /* Prints "hutch: MESSAGE" and returns EXIT_HUTCH_FAILED. */

@@ -1,4 +1,5 @@
 sources = files(
+  'audit.c',
   'batch.c',
   'cli.c',
   'doctor.c',

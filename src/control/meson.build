@@ -1,5 +1,6 @@
 sources = files(
   'bounds.c',
+  'exposure.c',
   'furniture.c',
   'manifest.c',
   'match.c',

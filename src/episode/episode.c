@@ -6,9 +6,19 @@
 #include "control/preload.h"
 #include "control/requests.h"
 #include "episode/release.h"
+#include "host/exposure.h"
 #include "host/grants.h"
 #include "host/labelled.h"
 #include "host/tools.h"
+
+static bool avoid_exposed_tiers(struct arena *arena, struct plan *plan, struct error *error)
+{
+    enum exposed action = plan->config->audit.exposed;
+    struct exposure exposure;
+    return action == EXPOSED_ALLOW ||
+           (exposure_load(arena, plan->config, &exposure, error) &&
+            exposure_avoid(arena, &exposure, action, &plan->selection, error));
+}
 
 /* The grants are checked before tools are looked for as well, so that none is looked into. */
 bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
@@ -23,6 +33,7 @@ bool plan_make(struct arena *arena, const struct task *task, const struct config
         return false;
     plan_derive(arena, plan);
     return selection_is_expressible(&plan->selection, error) &&
+           avoid_exposed_tiers(arena, plan, error) &&
            secrets_granted(arena, plan, &(struct secrets){0}, error) &&
            check_enforceable(plan, error) && labelled_find(arena, plan, &plan->labelled, error) &&
            check_preload(plan, error);

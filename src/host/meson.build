@@ -1,5 +1,7 @@
 sources = files(
+  'ask.c',
   'compare.c',
+  'exposure.c',
   'grants.c',
   'helper.c',
   'key.c',

@@ -63,6 +63,7 @@ static const struct field config_fields[] = {
     {"host_tools", read_host_tools, offsetof(struct config, host_tools)},
     {"trusted_roots", read_names, offsetof(struct config, trusted_roots)},
     {"max_network_bytes", read_disk, offsetof(struct config, max_network_bytes)},
+    {"audit", read_audit, offsetof(struct config, audit)},
     {"toolchains", read_json, offsetof(struct config, toolchains)},
     {"gvisor", read_gvisor, offsetof(struct config, runsc)},
     {"microvm", read_microvm, offsetof(struct config, microvm)},
@@ -98,9 +99,9 @@ bool config_read(const struct document *document, const char *folder, struct con
         !place_labels(document->arena, config, error))
         return false;
     struct ceiling *ceiling = &config->ceiling;
-    struct strings *host_paths[] = {&config->protected, &ceiling->workspace,
-                                    &ceiling->read,     &ceiling->write,
-                                    &ceiling->devices,  &config->trusted_roots};
+    struct strings *host_paths[] = {
+        &config->protected, &ceiling->workspace,    &ceiling->read,           &ceiling->write,
+        &ceiling->devices,  &config->trusted_roots, &config->audit.advisories};
     array_each (paths, host_paths)
         list_each (path, *paths)
             *path = config_path(document->arena, config, folder, *path);

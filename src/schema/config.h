@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/stamp.h"
+#include "schema/audit.h"
 #include "schema/host_tool.h"
 #include "schema/secret.h"
 #include "schema/task.h"
@@ -45,11 +46,13 @@ struct config {
     int64_t max_network_bytes;
     const char *runsc; /* NULL to look for it on PATH */
     struct microvm_config microvm;
+    struct audit_config audit;
     json_t *toolchains; /* read by the catalogue */
 };
 
 #define CONFIG_NONE                                                                                \
     ((struct config){.ceiling.envelope = ENVELOPE_UNSET,                                           \
+                     .audit = AUDIT_DEFAULTS,                                                      \
                      .module_cache_bytes = 256 << 20,                                              \
                      .max_network_bytes = INT64_C(64) << 30})
 

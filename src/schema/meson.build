@@ -1,4 +1,5 @@
 sources = files(
+  'audit.c',
   'broker_message.c',
   'config.c',
   'constraint.c',
