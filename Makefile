@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: fuzz wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
@@ -55,6 +55,12 @@ test-vm: setup
 	tests/vm/boot $(VENV)/python -m pytest -m vm -p no:cacheprovider -p no:hypothesispytest $(PYTEST_ARGS) \
 		$$($(VENV)/python -m pytest -m vm --collect-only -q | sed -n 's/::.*//p' | uniq)
 
+# `make fuzz FUZZ_SECONDS=600 TARGETS="task guest"` gives those ten minutes each.
+FUZZ_SECONDS ?= 8
+fuzz:
+	@scripts/setup build fuzz
+	tests/fuzz/run $(FUZZ_SECONDS) $(TARGETS)
+
 cross-aarch64:
 	@scripts/setup build cross
 	scripts/cross-aarch64
@@ -92,4 +98,4 @@ install: all
 		install -m 644 build/libwasmtime.so "$(DESTDIR)$(PREFIX)/libexec/hutch"
 
 clean:
-	rm -rf build build-sanitizers build-aarch64
+	rm -rf build build-fuzz build-sanitizers build-aarch64

@@ -3,3 +3,4 @@ if cmocka.found()
   subdir('unit')
   subdir('probe')
 endif
+subdir('fuzz')
