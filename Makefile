@@ -52,7 +52,8 @@ test-sanitizers: setup
 # The tests marked `vm`, on Linux 6.1 with cgroup v2. Their files are found here, where it is quick.
 test-vm: setup
 	@scripts/setup vm
-	tests/vm/boot $(VENV)/python -m pytest -m vm -p no:cacheprovider -p no:hypothesispytest $(PYTEST_ARGS) \
+	tests/vm/boot $(VENV)/python -m pytest -m vm -p no:cacheprovider -p no:hypothesispytest \
+		--timeout 300 $(PYTEST_ARGS) \
 		$$($(VENV)/python -m pytest -m vm --collect-only -q | sed -n 's/::.*//p' | uniq)
 
 # `make fuzz FUZZ_SECONDS=600 TARGETS="task guest"` gives those ten minutes each.

@@ -120,8 +120,9 @@ def test_address_space_is_not_capped(hutch):
 
 
 @pytest.mark.vm
+@pytest.mark.delegated
 def test_limits_are_a_fresh_cgroup_below_hutchs_own_with_swap_included(hutch, decoy):
-    if not (decoy.root and decoy.cgroups):
+    if not ((decoy.root or decoy.delegated) and decoy.cgroups):
         pytest.skip("this user can make no cgroup")
     with running(hutch, memory="64M") as cell:
         files = {
