@@ -179,7 +179,7 @@ def test_looking_for_changes_leaves_closed_files_closed(serve):
     closing = episode.exec("mkdir a; echo 1 > a/file; ln -s file a/link; chmod 0 a/file a .")
     assert closing["released"]["files"]["a/file"] == "1\n"
     assert "a/link" in closing["released"]["diff"]
-    opening = "for at in /workspace /workspace/a /workspace/a/file; do stat -c %a $at; chmod 700 $at; done"
+    opening = "for at in '' a a/file; do stat -c %a workspace/$at; chmod 700 workspace/$at; done"
     assert episode.output(opening, cwd="/") == "0\n0\n0\n"
 
 

@@ -60,11 +60,12 @@ class Episode:
     """As `hutch.Episode`. It is opened by `async with`, or by awaiting `open`."""
 
     def __init__(self, *, client: Client | None = None, **fields: Unpack[EpisodeFields]) -> None:
-        self._start = lambda: _requests.open_episode(client, fields)
+        self._client, self._fields = client, fields
         self._opened: _requests.OpenEpisode | None = None
 
     async def open(self) -> Self:
-        self._opened = self._opened or await wrap_future(self._start())
+        if not self._opened:
+            self._opened = await wrap_future(_requests.open_episode(self._client, self._fields))
         return self
 
     async def __aenter__(self) -> Self:

@@ -39,8 +39,8 @@ class _Request:
 class Client:
     """Any number of threads and asyncio tasks may share one.
 
-    It takes the environment and the operator's config as they are when it is made. `jobs` bounds
-    the runs at a time; the rest wait their turn.
+    It takes the environment as it is when the client is made. `jobs` bounds the runs at a time;
+    the rest wait their turn.
     """
 
     def __init__(

@@ -21,7 +21,6 @@ from inspect_ai.util import (
 from . import aio
 from .errors import HutchError, InvalidError, RefusedError
 from .evidence import Result
-from .task import ExecFields
 
 STREAMS = ["stdout", "stderr"]
 USER_NAMES = {None, "cell", "1000"}
@@ -81,9 +80,8 @@ class HutchSandbox(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _check_user(user)
-        given: Any = {"stdin": input, "cwd": cwd, "env": env, "timeout": timeout}
-        fields: ExecFields = {"release": STREAMS}
-        fields.update({key: value for key, value in given.items() if value is not None})
+        given = {"stdin": input, "cwd": cwd, "env": env, "timeout": timeout, "release": STREAMS}
+        fields: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         try:
             result = await self.episode.exec(cmd, **fields)
         except HutchError as error:

@@ -166,7 +166,8 @@ class _Job:
         return self._shipped[path]
 
     def _tidy_nodes(self) -> None:
-        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = [node["NodeID"] for node in known if node["Alive"]]
         places = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
         jobs = [_tidy.options(num_cpus=0, scheduling_strategy=p).remote(self._name) for p in places]
         ray.wait(jobs, num_returns=len(jobs), timeout=60)

@@ -24,9 +24,9 @@ def add_node(cluster, name):
 
 
 def kill_while_napping(cluster, node):
-    """The naps fill both nodes, so that this one is lost with cells running."""
+    """Naps, known by their wall time, fill both nodes. So this one is lost with cells running."""
     ledger = Path.home() / "second/hutch/ledger.jsonl"
-    while not (ledger.exists() and "/sleep" in ledger.read_text()):
+    while not (ledger.exists() and '"wall_time":77' in ledger.read_text()):
         time.sleep(0.05)
     cluster.remove_node(node, allow_graceful=False)
 

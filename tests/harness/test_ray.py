@@ -53,7 +53,10 @@ def test_a_suite_on_two_nodes_of_which_one_is_killed(hutch, suite):
         | {"tools": ["sh", "python"]}
         for n, name in enumerate(programs)
     ]
-    naps = [{"id": n, "command": ["sleep", "2"], "memory": "256M"} for n in range(6)]
+    naps = [
+        {**common, "id": n, "command": ["sh", "-c", "sleep 2; pwd"], "wall_time": 77}
+        for n in range(6)
+    ]
     odd = [
         {**common, "command": ["cat", "key"]},
         {**common, "command": ["cat", "other"], "labels": {str(repo / "other"): SENSITIVE}},
@@ -74,8 +77,9 @@ def test_a_suite_on_two_nodes_of_which_one_is_killed(hutch, suite):
     copies = {each["stdout"].strip() for each in results if "stdout" in each}
     assert len(copies) == 2
     assert sum(decoy.inside(copy).exists() for copy in copies) == 1  # the lost node's
-    assert all((decoy.home / node / "hutch/ledger.jsonl").exists() for node in ("first", "second"))
-    assert not {"sleep", "sh", "python3"} & set(decoy.processes().values())
+    ledgers = [(decoy.home / node / "hutch/ledger.jsonl") for node in ("first", "second")]
+    assert sum(ledger.read_text().count('"wall_time":77') for ledger in ledgers) > len(naps)
+    assert not {"sleep", "python3"} & set(decoy.processes().values())
     wait_until(lambda: not decoy.cgroups_left())
 
 
