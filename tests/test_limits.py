@@ -4,10 +4,11 @@ import errno
 import fcntl
 import json
 import os
+import subprocess
 
 import pytest
 
-from support import PROBE
+from support import HUTCH, PROBE
 from support.files import wait_until
 from support.hutch import make_task
 
@@ -131,3 +132,13 @@ def test_the_sweep_takes_only_stale_cgroups_of_cells(hutch):
     hutch.run([PROBE, "nap", 0]).ok()
     os.close(lock)
     assert set(hutch.decoy.cgroups_left()) == {foreign, live}
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can take a real-time policy")
+def test_a_cell_does_not_inherit_real_time_scheduling(tmp_path):
+    """Outside a decoy, whose own cgroup has no real-time budget. The command is not hostile."""
+    command = [HUTCH, "run", "--ledger", tmp_path / "ledger", "--show", "--", "chrt", "-p", "0"]
+    done = subprocess.run(["chrt", "-r", "1", *command], capture_output=True, text=True)
+    if done.stderr.startswith("chrt:"):
+        pytest.skip("this host gives root no real-time budget")
+    assert "SCHED_OTHER" in done.stdout, done.stderr

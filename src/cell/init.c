@@ -18,9 +18,16 @@ static bool await_the_tracer(struct init *init, struct error *error)
            fail(error, ERROR_INTERNAL, "the supervisor is gone");
 }
 
+/* A real-time policy would be inherited, and no CPU quota binds one. */
 static bool come_under_the_limits(struct init *init, struct error *error)
 {
     const struct cell_limits *limits = &init->recipe->limits;
+    int policy = sched_getscheduler(0);
+    if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}) != 0)
+        return fail_errno(error, "cannot leave real-time scheduling");
+    if (setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}) != 0)
+        return fail_errno(error, "cannot forbid real-time scheduling");
     for (size_t i = 0; i < limits->task_count; i++)
         if (!fd_write_all(limits->tasks[i], "0", 1))
             return fail_errno(error, "cannot enter the cell's cgroup");
