@@ -102,6 +102,12 @@ def test_a_component_from_a_real_linker_uses_files_and_streams(hutch, decoy, tmp
     assert "created new" in run.touched
 
 
+def test_a_module_with_as_many_data_segments_as_gos_linker_writes(hutch):
+    segments = "".join(f'(data (i32.const {at}) "x")' for at in range(60_000))
+    check = "(if (i32.ne (i32.load8_u (i32.const 59999)) (i32.const 120)) (then unreachable))"
+    hutch.run(["m.wat"], files={"m.wat": module(check, segments)}).ok()
+
+
 GROW = """(loop $again
     (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16)) (i32.const 1) (i32.const 1048576))
     (br_if $again (i32.lt_u (memory.size) (i32.const 8192))))"""

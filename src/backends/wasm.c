@@ -6,7 +6,7 @@
 
 /* No grant can reach /run, so none can stand in for the runner or for a library that it loads. */
 #define RUNTIME_FOLDER "/run/wasm"
-#define LOADER RUNTIME_FOLDER "/loader"
+#define LOADER "/run/wasm/loader"
 
 enum { RUNNER_THREADS = 16 }; /* wasmtime's, for waiting. A module cannot start any. */
 

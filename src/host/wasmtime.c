@@ -17,8 +17,9 @@ static bool read_object(struct resolver *resolver, const char *path, struct foun
     struct image image;
     if (!look_at(resolver, path, file) || !look_inside(resolver, file, &image))
         return false;
-    SCOPED_FD opened = image.fd;
-    return elf_read(resolver->arena, &image, elf);
+    bool is_elf = elf_read(resolver->arena, &image, elf);
+    fd_close(&image.fd);
+    return is_elf;
 }
 
 static void add_file(struct arena *arena, struct wasm_runtime *runtime, const char *name,

@@ -54,7 +54,7 @@ static const char *name_of(struct arena *arena, const char *data, size_t size)
     char *name = arena_alloc(arena, size + 2);
     name[0] = '?';
     for (size_t i = 0; i < size; i++)
-        name[i] = data[i] ?: '?';
+        name[i] = (char)(data[i] ?: '?');
     return text_percent_encode(arena, name);
 }
 

@@ -5,13 +5,11 @@
 
 enum { CALL_STACK_BYTES = 6 << 20 }; /* leaves wasmtime room on the usual stack of 8 MiB */
 
-/* A module is instantiated once, so sharing its memory image would gain nothing. */
 wasm_engine_t *engine_new(void)
 {
     wasm_config_t *config = wasm_config_new();
     wasmtime_config_max_wasm_stack_set(config, CALL_STACK_BYTES);
     wasmtime_config_async_stack_size_set(config, 2ULL * CALL_STACK_BYTES); /* or it is refused */
-    wasmtime_config_memory_init_cow_set(config, false);
     wasmtime_config_native_unwind_info_set(config, false);
     return wasm_engine_new_with_config(config);
 }

@@ -3,7 +3,6 @@
 CALL(wasm_config_t *, wasm_config_new, (void))
 CALL(void, wasmtime_config_async_stack_size_set, (wasm_config_t *, uint64_t))
 CALL(void, wasmtime_config_max_wasm_stack_set, (wasm_config_t *, size_t))
-CALL(void, wasmtime_config_memory_init_cow_set, (wasm_config_t *, bool))
 CALL(void, wasmtime_config_native_unwind_info_set, (wasm_config_t *, bool))
 CALL(wasm_engine_t *, wasm_engine_new_with_config, (wasm_config_t *))
 CALL(wasmtime_store_t *, wasmtime_store_new, (wasm_engine_t *, void *, void (*)(void *)))
