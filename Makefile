@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: fuzz wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: fuzz guest test-microvm wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
@@ -56,6 +56,15 @@ test-vm: setup
 		--timeout 300 $(PYTEST_ARGS) \
 		$$($(VENV)/python -m pytest -m vm --collect-only -q | sed -n 's/::.*//p' | uniq)
 
+# The microVM tier's guest, for its tests and the benchmark. Without KVM it is emulated.
+guest: setup
+	@scripts/setup microvm
+	@test -f build/guest/vmlinux || \
+		build/hutch setup microvm --config tests/guest/config.json --ledger build/guest-ledger.jsonl
+
+test-microvm: guest
+	$(VENV)/python -m pytest -m microvm $(PYTEST_ARGS)
+
 # `make fuzz FUZZ_SECONDS=600 TARGETS="task guest"` gives those ten minutes each.
 FUZZ_SECONDS ?= 8
 fuzz:
@@ -67,7 +76,7 @@ cross-aarch64:
 	scripts/cross-aarch64
 
 # `make bench MEASURES="startup output"` takes only those.
-bench: setup
+bench: guest
 	@scripts/setup bench
 	PYTHONPATH=python $(VENV)/python -m bench $(MEASURES)
 

@@ -7,12 +7,13 @@ import signal
 import pytest
 
 from support.files import snapshot, wait_until, write_tree
+from support.guests import CONFIG, GUEST_HOSTILITY, GUEST_TIERS
 from support.mocks import Echo, add_address
 from support.repos import as_git_sees, git
 from support.running import descendants, status_of
 from support.wasi import C_FOR_WASI, NATIVE, SOURCES, built
 
-HOSTILITY = {"wasm": "arbitrary", "container": "untrusted"}
+HOSTILITY = {"wasm": "arbitrary", "container": "untrusted", **GUEST_HOSTILITY}
 SENSITIVE = {"source": "vault", "sensitivity": "sensitive", "allowed_sinks": []}
 FILES = {"old.txt": "old\n", "gone.txt": "gone\n", "folder/inner.txt": "inner\n", "key": "hush\n"}
 
@@ -22,6 +23,7 @@ class Tier:
 
     def __init__(self, name, hutch):
         self.name, self.hutch = name, hutch
+        hutch.configure(**CONFIG)
         self.workspace = write_tree(hutch.decoy.work / "workspace", FILES)
         self.programs = write_tree(
             hutch.decoy.work / "programs",
@@ -46,7 +48,7 @@ class Tier:
         return run
 
 
-@pytest.fixture(params=HOSTILITY)
+@pytest.fixture(params=["wasm", "container", *GUEST_TIERS])
 def tier(request, hutch):
     return Tier(request.param, hutch)
 

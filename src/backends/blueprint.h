@@ -32,6 +32,7 @@ struct blueprint {
     int64_t allowed_memory, allowed_threads; /* for a runtime, on top of the candidate's envelope */
     struct strings porter; /* the command that boots a guest; empty in a tier that has none */
     struct strings porter_variables;
+    const char *view; /* where the runtime mounts the cell's root in its own, or NULL */
     int64_t boot_time_us;
     bool emulated;
 };

@@ -20,29 +20,42 @@ enum {
     BOOT_TIME_US = 60000000,
 };
 
-/* The root holds only the agent. Even the sentry is kept from the cell's /proc and runsc's state.
- */
-static const char spec[] =
-    "{\"ociVersion\": \"1.0.2\", \"hostname\": \"cell\","
-    " \"root\": {\"path\": \"" BUNDLE "/root\", \"readonly\": true},"
-    " \"process\": {\"args\": [\"/agent\", \"gvisor\"], \"cwd\": \"/\","
-    "  \"user\": {\"uid\": 0, \"gid\": 0}, \"env\": [\"HOME=/\"],"
-    "  \"capabilities\": {\"bounding\": %1$s, \"permitted\": %1$s, \"effective\": %1$s}},"
-    " \"mounts\": ["
-    "  {\"type\": \"bind\", \"source\": \"/\", \"destination\": \"" GUEST_VIEW "\","
-    "   \"options\": [\"rbind\", \"rw\"]},"
-    "  {\"type\": \"bind\", \"source\": \"" RUNTIME_EMPTY "\","
-    "   \"destination\": \"" GUEST_VIEW "/proc\", \"options\": [\"bind\", \"ro\"]},"
-    "  {\"type\": \"bind\", \"source\": \"" RUNTIME_EMPTY "\","
-    "   \"destination\": \"" GUEST_VIEW RUNTIME_FOLDER "\", \"options\": [\"bind\", \"ro\"]}]}";
-
-static const char agents_capabilities[] =
-    "[\"CAP_SYS_ADMIN\", \"CAP_SYS_CHROOT\", \"CAP_DAC_OVERRIDE\", \"CAP_KILL\", \"CAP_SETFCAP\"]";
-
-static void add_bundle(struct arena *arena, struct blueprint *blueprint)
+/* The agent is told what may be written. Even so, it is the cell's own mounts that decide. */
+static json_t *describe_agent(const struct plan *plan)
 {
+    json_t *arguments = json_pack("[ss]", "/agent", "gvisor");
+    list_each (path, &plan->manifest.filesystem_write)
+        json_array_append_new(arguments, json_string(*path));
+    json_t *held = json_pack("[sssss]", "CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_DAC_OVERRIDE",
+                             "CAP_KILL", "CAP_SETFCAP");
+    return json_pack("{so ss s{si si} s[s] s{sO sO so}}", "args", arguments, "cwd", "/", "user",
+                     "uid", 0, "gid", 0, "env", "HOME=/", "capabilities", "bounding", held,
+                     "permitted", held, "effective", held);
+}
+
+static json_t *describe_mount(const char *source, const char *destination, const char *access)
+{
+    return json_pack("{ss ss ss s[ss]}", "type", "bind", "source", source, "destination",
+                     destination, "options", "rbind", access);
+}
+
+/* The root holds only the agent. Even gVisor's kernel is kept from the cell's /proc and from
+ * runsc's own state. */
+static json_t *describe_bundle(const struct plan *plan)
+{
+    return json_pack("{ss ss s{ss sb} so s[ooo]}", "ociVersion", "1.0.2", "hostname", "cell",
+                     "root", "path", BUNDLE "/root", "readonly", true, "process",
+                     describe_agent(plan), "mounts", describe_mount("/", GUEST_VIEW, "rw"),
+                     describe_mount(RUNTIME_EMPTY, GUEST_VIEW "/proc", "ro"),
+                     describe_mount(RUNTIME_EMPTY, GUEST_VIEW RUNTIME_FOLDER, "ro"));
+}
+
+static void add_bundle(struct arena *arena, const struct plan *plan, struct blueprint *blueprint)
+{
+    struct buffer text = {0};
+    json_append_line(&text, arena_keep_json(arena, describe_bundle(plan)));
     blueprint_add(arena, blueprint, PLACE_TEXT, BUNDLE "/config.json",
-                  text_format(arena, spec, agents_capabilities));
+                  buffer_finish(arena, &text).data);
     runtime_add_file(arena, blueprint, BUNDLE "/root/agent", helper_path(arena, "hutch-guest"));
     blueprint_add(arena, blueprint, PLACE_FOLDER, BUNDLE "/root" GUEST_VIEW, NULL);
     blueprint_add(arena, blueprint, PLACE_FOLDER, BUNDLE "/root/cgroup", NULL);
@@ -84,11 +97,12 @@ static bool prepare(struct arena *arena, const struct plan *plan, struct bluepri
     runtime_add_words(arena, blueprint,
                       "--rootless --ignore-cgroups --network=host --root=" RUNTIME_STATE
                       " run --bundle=" BUNDLE " cell");
-    add_bundle(arena, blueprint);
+    add_bundle(arena, plan, blueprint);
     add_proc(arena, envelope, blueprint);
     blueprint->syscall_groups |= SYSCALLS_NATIVE | SYSCALLS_TRACE | SYSCALLS_NESTING;
     blueprint->recipe.without_landlock = true;
     blueprint->recipe.store_bytes += STATE_BYTES;
+    blueprint->view = GUEST_VIEW;
     blueprint->boot_time_us = BOOT_TIME_US;
     blueprint->allowed_memory = ALLOWED_MEMORY;
     blueprint->allowed_threads = ALLOWED_THREADS + THREADS_A_CORE * get_nprocs() +

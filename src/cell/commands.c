@@ -146,14 +146,15 @@ static int64_t counter(const char *text, const char *name)
     return found ? strtoll(found + strlen(name), NULL, 10) : 0;
 }
 
-/* Init's own counters take in those of every child that it has reaped. */
+/* Init's own counters take in those of every child that it has reaped. The first is `rchar`, which
+ * gVisor spells `char`. */
 static void count_io(struct server *server)
 {
     char text[512] = {0};
     ssize_t size = pread(server->init->io, text, sizeof text - 1, 0);
     if (size < 0)
         _exit(1);
-    int64_t read = counter(text, "rchar:"), written = counter(text, "wchar:");
+    int64_t read = counter(text, "char:"), written = counter(text, "wchar:");
     server->report.bytes_read = read - server->read_before;
     server->report.bytes_written = written - server->written_before;
     server->read_before = read + size;

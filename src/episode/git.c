@@ -32,7 +32,8 @@ static bool start_git(struct chore *chore, const struct git *git, int workspace,
                           CHORE_PROCESSES, memory / 2};
     chore->plan.resolved.program = git->tool.program;
     list_push(owner->arena, &chore->plan.resolved.tools, git->tool);
-    if (!chore_prepare(chore, owner, TIER_CONTAINER, error))
+    /* git is native code that reads the candidate's bytes, and gets the candidate's boundary. */
+    if (!chore_prepare(chore, owner, MAX(owner->plan->selection.tier, TIER_CONTAINER), error))
         return false;
     if (workspace >= 0)
         chore_share(chore, workspace, CELL_EMPTY_WORKSPACE);

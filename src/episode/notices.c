@@ -81,8 +81,12 @@ static void prepare_rename(const struct caller *caller, int folder, uint64_t poi
     const char *link = folder == AT_FDCWD
                            ? text_format(caller->arena, "/proc/%u/cwd", pid)
                            : text_format(caller->arena, "/proc/%u/fd/%d", pid, folder);
-    if (path[0] == '/' || readlink(link, start, sizeof start - 1) > 0)
-        make_renamable(caller->notices->cell->root, path_join(caller->arena, start, path));
+    if (path[0] != '/' && readlink(link, start, sizeof start - 1) <= 0)
+        return;
+    const char *view = caller->notices->view ?: "", *found = strstr(start, view);
+    if (found)
+        make_renamable(caller->notices->cell->root,
+                       path_join(caller->arena, found + strlen(view), path));
 }
 
 /* True if the call has been answered here, and must not go on. */

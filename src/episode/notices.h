@@ -18,7 +18,8 @@ struct attempt {
 struct notices {
     struct loop *loop;
     const struct cell *cell;
-    int64_t memory; /* what sysinfo() reports */
+    int64_t memory;   /* what sysinfo() reports */
+    const char *view; /* the folder on which a runtime mounts the cell's root anew, or NULL */
     /* Returns the errno that the call is to fail with, or 0. May be NULL. */
     int (*on_attempt)(void *context, const struct attempt *attempt);
     void *context;

@@ -114,6 +114,7 @@ bool running_await(struct running *running, struct error *error)
     running->notices.loop = running->loop;
     running->notices.cell = cell;
     running->notices.memory = envelope->memory;
+    running->notices.view = running->blueprint.view;
     notices_start(&running->notices);
     if (!boot(running, error))
         return false;

@@ -29,6 +29,10 @@ void dials_take_lookup(struct dials *dials, const struct frame *frame, const cha
 void bounds_set(enum kernel kernel, const struct guest_setup *setup);
 enum limit bounds_passed(enum kernel kernel, const struct guest_setup *setup);
 
+/* view.c. gVisor answers access() itself, by its own mounts, so it is told what can be written. */
+void view_mark_writable(char **paths);
+void view_furnish(enum kernel kernel);
+
 /* inner.c: the init of the candidate's own PID namespace. */
 struct inner {
     pid_t pid;

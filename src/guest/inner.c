@@ -1,11 +1,10 @@
-/* The inner init. It makes the cell's files its root, puts the guest's own /proc and devices there,
- * becomes the cell's user, and then serves requests as a cell's init does. */
+/* The inner init. It makes the view its root, becomes the cell's user, and then serves requests as
+ * a cell's init does. */
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,52 +12,9 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
-#include "base/path.h"
 #include "cell/filter.h"
 #include "cell/init.h"
 #include "guest/agent.h"
-
-#define NEW_DEV "/dev/new"
-
-static bool bind_to(const char *from, const char *to, mode_t type)
-{
-    return (S_ISDIR(type) ? mkdir(to, 0755) : mknod(to, S_IFREG | 0644, 0)) == 0 &&
-           mount(from, to, NULL, MS_BIND, NULL) == 0;
-}
-
-/* For each device of the cell, the guest's own of that name. Links and folders stay as they are,
- * and what is the runtime's is left out. */
-static bool add_to_dev(void *arena, const char *name)
-{
-    const char *in_view = path_join(arena, GUEST_VIEW "/dev", name);
-    const char *made = path_join(arena, NEW_DEV, name);
-    char target[256] = {0};
-    struct stat status;
-    if (text_equal(name, path_name(RUNTIME_FOLDER)) || text_equal(name, "kvm"))
-        return true;
-    if (text_equal(name, "pts"))
-        return mkdir(made, 0755) == 0 && (mount("devpts", made, "devpts", 0, "ptmxmode=666") == 0 ||
-                                          mount("/dev/pts", made, NULL, MS_BIND, NULL) == 0);
-    if (lstat(in_view, &status) != 0)
-        return false;
-    if (S_ISLNK(status.st_mode))
-        return readlink(in_view, target, sizeof target - 1) > 0 && symlink(target, made) == 0;
-    return bind_to(S_ISCHR(status.st_mode) ? path_join(arena, "/dev", name) : in_view, made,
-                   status.st_mode);
-}
-
-static void enter_the_view(void)
-{
-    SCOPED_ARENA(scratch);
-    SCOPED_FD devices = open(GUEST_VIEW "/dev", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    must(mkdir(NEW_DEV, 0755) == 0 && mount("dev", NEW_DEV, "tmpfs", 0, "mode=755") == 0 &&
-             fd_each_name(devices, add_to_dev, scratch) &&
-             mount(NULL, NEW_DEV, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) == 0 &&
-             mount(NEW_DEV, GUEST_VIEW "/dev", NULL, MS_BIND | MS_REC, NULL) == 0,
-         "make the guest's /dev");
-    must(mount("proc", GUEST_VIEW "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0,
-         "mount the guest's /proc");
-}
 
 /* Rootless, runsc shows the cell's files as root's. A user namespace gives root the cell's number.
  */
@@ -93,7 +49,7 @@ static _Noreturn void inner_main(enum kernel kernel, int requests, int reports)
                         .reports = dup2(reports, INIT_REQUESTS_FD + 1)};
     struct error error;
     must(fd_write_text(AT_FDCWD, GUEST_CGROUP "/cgroup.procs", "0"), "enter the guest's cgroup");
-    enter_the_view();
+    view_furnish(kernel);
     close_range(3, INIT_REQUESTS_FD - 1, 0);
     init.io = open("/proc/self/io", O_RDONLY | O_CLOEXEC);
     must(init.io >= 0 && setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0 &&

@@ -26,5 +26,6 @@ sources = files(
   'operations.c',
   'porter.c',
   'runtime.c',
+  'view.c',
   'wire.c',
 )

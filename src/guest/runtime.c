@@ -1,5 +1,6 @@
 /* Starts the runtime as the porter's child, with the streams that lead to the guest. */
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -56,8 +57,14 @@ static void start_the_file_server(int stream)
     close(stream);
 }
 
+/* As root of a user namespace, runsc need not start itself again to become so. */
 static int start_runsc(char **command)
 {
+    must(unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+             fd_write_text(AT_FDCWD, "/proc/self/setgroups", "deny") &&
+             fd_write_text(AT_FDCWD, "/proc/self/uid_map", "0 1000 1") &&
+             fd_write_text(AT_FDCWD, "/proc/self/gid_map", "0 1000 1"),
+         "make a user namespace for runsc");
     int theirs;
     int wire = make_stream(&theirs);
     spawn(command, theirs, -1, -1);
