@@ -19,7 +19,7 @@ static void write_some(void *context)
     ssize_t sent = send(outlet->fd, data, outlet_backlog(outlet), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno == ENOTSOCK)
         sent = write(outlet->fd, data, MIN(outlet_backlog(outlet), PIPE_BUF));
-    outlet->broken = sent < 0 && errno != EAGAIN && errno != EINTR;
+    outlet->broken = sent < 0 && errno != EAGAIN && errno != EINTR ? errno : 0;
     outlet->sent += sent < 0 ? 0 : (size_t)sent;
     if (outlet->broken || !outlet_backlog(outlet)) {
         outlet_free(outlet);

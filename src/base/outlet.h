@@ -8,7 +8,7 @@
 struct outlet {
     struct loop *loop;
     int fd;
-    bool broken; /* a write failed; nothing more is sent */
+    int broken; /* the errno of a write that failed; nothing more is sent */
     struct buffer waiting;
     size_t sent;
 };

@@ -1,5 +1,6 @@
 /* Who init is: a host user that is not root, CELL_USER in a user namespace of its own, and in the
  * end without any capability. Each drop is read back. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
@@ -80,6 +81,8 @@ bool drop_capabilities(struct init *init, struct error *error)
 {
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
         capability++;
+    if (errno != EINVAL) /* which is the answer for the number after the last */
+        return fail_errno(error, "cannot empty the bounding set");
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     if (syscall(SYS_capset, &header, none) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)

@@ -1,8 +1,10 @@
 #include "cli/show.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/outlet.h"
+#include "cli/cli.h"
 
 enum { PATIENCE_US = 200000 }; /* for a reader, once hutch has been asked to stop */
 
@@ -71,6 +73,10 @@ void show_finish(struct show *show, int stop)
     while (!show->gave_up &&
            (outlet_backlog(&streams[0].outlet) || outlet_backlog(&streams[1].outlet)))
         loop_turn(show->loop);
-    array_each (stream, show->streams)
+    array_each (stream, show->streams) {
+        int cause = stream->outlet.broken;
+        if (cause && cause != EPIPE) /* a reader may leave early */
+            report_warning("cannot show all of the output: %s", strerror(cause));
         outlet_free(&stream->outlet);
+    }
 }

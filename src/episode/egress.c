@@ -243,6 +243,13 @@ static int on_attempt(void *egress, const struct attempt *attempt)
                            : notice_datagram(egress, &bound);
 }
 
+bool egress_check_broker(const struct egress *egress, struct error *error)
+{
+    return egress->broker < 0 || poll(&(struct pollfd){egress->broker}, 1, 0) != 1 ||
+           fail(error, ERROR_INTERNAL,
+                "the broker died, and the command lost its network and host tools");
+}
+
 void egress_settle(struct egress *egress)
 {
     loopback_settle(egress);

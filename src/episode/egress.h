@@ -27,6 +27,8 @@ bool egress_attach(struct egress *egress, struct error *error);
  * the certificates. A secret that is not granted, or is revoked, is an error. */
 bool egress_fill_environment(struct arena *arena, const struct egress *egress,
                              struct strings *environment, struct error *error);
+/* After each command. Fails if the broker has died, since the command would be blamed for that. */
+bool egress_check_broker(const struct egress *egress, struct error *error);
 /* After each command: records what could not be known for a refusal until then. */
 void egress_settle(struct egress *egress);
 

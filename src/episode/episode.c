@@ -153,7 +153,8 @@ bool episode_run(struct arena *arena, struct episode *episode, struct execution 
     *result = (struct result){0};
     release_open_streams(&releasing);
     if (!egress_fill_environment(arena, episode->egress, &execution->environment, error) ||
-        !staging_execute(arena, &episode->staging, execution, error))
+        !staging_execute(arena, &episode->staging, execution, error) ||
+        !egress_check_broker(episode->egress, error))
         return false;
     settle_egress(episode, execution);
     const struct limits *limits = episode->running.limits;

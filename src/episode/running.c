@@ -184,8 +184,18 @@ static void on_report(void *context)
     loop_remove(running->loop, on_timeout, running);
 }
 
+/* Returns the errno of a failure of hutch's own. If init is gone, its missing report tells that. */
+static int send_command(struct running *running, const struct cell_command *command)
+{
+    if (!running->ended && cell_spawn(commander(running), command))
+        return 0;
+    int cause = running->ended || errno == EPIPE || errno == ECONNRESET ? 0 : errno;
+    cell_stop(&running->cell);
+    return cause;
+}
+
 static bool spawn(struct running *running, struct execution *execution, struct streams **streams,
-                  struct error *error)
+                  int *unsent, struct error *error)
 {
     SCOPED_ARENA(scratch);
     struct launch launch = {execution->program, execution->folder, execution->arguments,
@@ -206,8 +216,7 @@ static bool spawn(struct running *running, struct execution *execution, struct s
     bool opened =
         streams_open(running->loop, execution->preamble, execution->input, execution->captures,
                      running->blueprint.recipe.host_uid, streams, command.streams, error);
-    if (opened && (running->ended || !cell_spawn(commander(running), &command)))
-        cell_stop(&running->cell);
+    *unsent = opened ? send_command(running, &command) : 0;
     array_each (stream, command.streams)
         fd_close(stream);
     return opened;
@@ -241,7 +250,8 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
 {
     struct streams *streams;
     int64_t started_us = monotonic_us();
-    if (!spawn(running, execution, &streams, error))
+    int unsent;
+    if (!spawn(running, execution, &streams, &unsent, error))
         return false;
     running->execution = execution;
     loop_watch(running->loop, commander(running)->reports, POLLIN, on_report, running);
@@ -258,6 +268,9 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     limits_note_processes(running->limits, running->latest.left_behind);
     check_limits(running);
     running_judge(running, execution);
+    if (unsent)
+        return fail(error, ERROR_INTERNAL, "cannot give the cell its command: %s",
+                    strerror(unsent));
     int cause = running->latest.start_failure;
     return !cause || running->verdict != OUTCOME_EXITED || fail_to_start(execution, cause, error);
 }
