@@ -11,3 +11,5 @@ libhutch = shared_library(
 )
 install_headers('../../include/hutch.h')
 import('pkgconfig').generate(libhutch, description: 'Runs code that a model wrote in a sandbox')
+
+executable('judge', '../../examples/c-library/judge.c', include_directories: public_headers, link_with: libhutch)
