@@ -1,7 +1,10 @@
 /* The gVisor tier: rootless runsc in the cell, with the cell's files as its one mount. */
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/sysinfo.h>
 
 #include "backends/guest.h"
+#include "base/path.h"
 #include "cell/filter.h"
 #include "control/furniture.h"
 #include "host/helper.h"
@@ -74,6 +77,15 @@ static void add_proc(struct arena *arena, const struct envelope *envelope,
     blueprint->recipe.proc = PROC_WHOLE;
 }
 
+/* Releases from 2026 keep parts of themselves in a folder beside the program. */
+static void add_sidecars(struct arena *arena, struct resolved_tool *runsc)
+{
+    char real[PATH_MAX];
+    if (realpath(runsc->program, real) &&
+        realpath(path_join(arena, path_parent(arena, real), "gvisor-bin"), real))
+        list_push(arena, &runsc->read, text_format(arena, "%s", real));
+}
+
 bool runsc_find(struct arena *arena, const struct config *config, const struct strings *distrusted,
                 struct resolved_tool *runsc, struct error *error)
 {
@@ -92,6 +104,7 @@ static bool prepare(struct arena *arena, const struct plan *plan, struct bluepri
     if (!runsc_find(arena, plan->config, &plan->host.write, &runsc, error) ||
         !guest_prepare(arena, plan, "runsc", blueprint, error))
         return false;
+    add_sidecars(arena, &runsc);
     runtime_add(arena, &runsc, blueprint);
     /* Its "host" is the cell, whose network is a loopback that the supervisor watches. */
     runtime_add_words(arena, blueprint,
