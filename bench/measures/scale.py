@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from ..harness import HUTCH, Bench, Row, Times
+from ..harness import HUTCH, Bench, Command, Row, Times
 
 LINE = json.dumps({"command": ["/bin/true"]}) + "\n"
 
@@ -13,7 +13,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     times = {2_000: Times("each of 2,000", []), 20_000: Times("each of 20,000", [])}
     for turn, count in enumerate([2_000, 2_000, 20_000, 2_000, 2_000]):
         folder = bench.folder(f"turn-{turn}", {"tasks": LINE * count})
-        command = [HUTCH, "batch", "-j", "2", "--ledger", folder / "ledger", folder / "tasks"]
+        command: Command = [HUTCH, "batch", "-j2", "--ledger", folder / "ledger", folder / "tasks"]
         times[count].seconds.append(bench.time(command) / count)
         if (folder / "ledger").read_text().count('"exit_code":0') != count:
             raise RuntimeError("not every task ran")

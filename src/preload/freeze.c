@@ -19,6 +19,7 @@
 static struct {
     sigjmp_buf handler;
     struct sigaction actions[NSIG];
+    char name[16];
     int *thread_id;
     void *robust_list;
     size_t robust_list_size;
@@ -33,6 +34,7 @@ struct writer {
 static void revive(void)
 {
     *kept.thread_id = (int)syscall(SYS_set_tid_address, kept.thread_id);
+    prctl(PR_SET_NAME, kept.name);
     syscall(SYS_set_robust_list, kept.robust_list, kept.robust_list_size);
     for (int number = 1; number < NSIG; number++)
         if (kept.actions[number].sa_handler != SIG_DFL && number != SIGUSR2)
@@ -65,14 +67,16 @@ static bool is_blank(uint64_t page)
     return memcmp((void *)page, zeros, IMAGE_PAGE) == 0;
 }
 
-/* Writable memory is copied in, since an interpreter soon writes to most of it, and one read is
- * quicker than a fault for each page. Pages of zeros are left out. */
-static void add_mapping(struct writer *writer, struct region mapping)
+/* Libraries are mapped from the image, and copied only where they are written to. Other writable
+ * memory is read in, without its pages of zeros: one read is quicker than a fault for each page,
+ * and an allocator may count on MADV_DONTNEED to clear it. */
+static void add_mapping(struct writer *writer, struct region mapping, bool is_library)
 {
-    if (!(mapping.protection & PROT_WRITE) && mapping.protection & PROT_READ)
+    bool copied = !is_library && mapping.protection & PROT_WRITE;
+    if (!copied && mapping.protection & PROT_READ)
         mapping.kind = REGION_MAPPED;
     add_region(writer, mapping);
-    uint64_t end = mapping.protection & PROT_WRITE ? mapping.start + mapping.size : mapping.start;
+    uint64_t end = copied ? mapping.start + mapping.size : mapping.start;
     for (uint64_t start = mapping.start, stop; start < end; start = stop + IMAGE_PAGE) {
         for (stop = start; stop < end && !is_blank(stop);)
             stop += IMAGE_PAGE;
@@ -97,7 +101,7 @@ static void add_line(struct writer *writer, char *line)
         header->kernel[header->kernel_count++] = mapping;
     } else if (!strstr(line, " [vsyscall]") && !strstr(line, "/memfd:workbench")) {
         check(line[2] != 'w' || line[4] != 's', "an import made shared memory");
-        add_mapping(writer, mapping);
+        add_mapping(writer, mapping, strstr(line, ".so"));
     }
 }
 
@@ -137,6 +141,7 @@ static void on_signal(int number)
         sigaction(each, NULL, &kept.actions[each]);
     check(prctl(PR_GET_TID_ADDRESS, &kept.thread_id) == 0,
           "the kernel lacks CONFIG_CHECKPOINT_RESTORE");
+    prctl(PR_GET_NAME, kept.name);
     syscall(SYS_get_robust_list, 0, &kept.robust_list, &kept.robust_list_size);
     if (sigsetjmp(kept.handler, 0) == 0)
         write_image();

@@ -23,6 +23,19 @@ def stamp(folder: str) -> "int | None":
         return None
 
 
+def keep_for_ever() -> None:
+    """Taking the imports apart again at exit would be most of a short candidate's time. A frozen
+    cycle is never collected, so what it holds is never freed."""
+    kept: list[object] = [
+        value
+        for name, module in sys.modules.items()
+        for value in getattr(module, "__dict__", {}).values()
+        if name != "sys" and callable(value)
+    ]
+    kept.append(kept)
+    gc.freeze()
+
+
 def freeze(modules: "list[str]") -> None:
     """From a child, so that libraries stop their threads as they do for any fork."""
     for name in modules:
@@ -31,7 +44,7 @@ def freeze(modules: "list[str]") -> None:
         sys.exit("an import left a file open")
     sys.stdout.flush()
     sys.stderr.flush()
-    gc.freeze()
+    keep_for_ever()
     if child := os.fork():
         os._exit(1 if os.waitpid(child, 0)[1] else 0)
     os.kill(os.getpid(), SIGUSR2)
