@@ -8,6 +8,7 @@ import pytest
 import hutch as package
 from support.clients import operator_env
 from support.files import wait_until, write_tree
+from support.guests import CONFIG, GUEST_HOSTILITY, GUEST_TIERS
 from support.running import descendants
 
 SENSITIVE = {"source": "vault", "sensitivity": "sensitive", "allowed_sinks": []}
@@ -102,6 +103,20 @@ def test_an_endless_compile_ends_with_the_episode(hutch):
     process.send_signal(signal.SIGTERM)
     evidence = json.loads(process.communicate(timeout=20)[0])
     assert evidence["resource_counters"]["outcome"] == "cancelled"
+
+
+@pytest.mark.parametrize("tier", GUEST_TIERS)
+@pytest.mark.one_user
+def test_the_compiler_runs_where_the_hostility_calls_for(hutch, decoy, grants, tier):
+    hutch.configure(**CONFIG)
+    workspace = write_tree(decoy.work / "workspace", {"open.h": WORD, "key.h": WORD})
+    fields = {"workspace": workspace, "labels": {"key.h": SENSITIVE}, **grants}
+    fields["hostility"] = GUEST_HOSTILITY[tier]
+    run = hutch.run(["p.c"], files={"p.c": PRINT.format("open.h")}, **fields).ok()
+    assert (run.stdout, run.counters["tier"]) == ("word\n", tier if grants else "wasm")
+    assert events(hutch, "compile")[0]["tier"] == tier
+    run = hutch.run(["p.c"], files={"p.c": PRINT.format("key.h")}, **fields).ok()
+    assert run.touched == ["read key.h"]
 
 
 def test_an_episode_compiles_again_and_again(tmp_path, monkeypatch, grants):

@@ -109,7 +109,8 @@ def test_a_module_with_as_many_data_segments_as_gos_linker_writes(hutch):
 
 
 GROW = """(loop $again
-    (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16)) (i32.const 1) (i32.const 1048576))
+    (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16))
+        (i32.const 1) (i32.const 1048576))
     (br_if $again (i32.lt_u (memory.size) (i32.const 8192))))"""
 
 

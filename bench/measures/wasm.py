@@ -7,7 +7,7 @@ from pathlib import Path
 
 import wasmtime
 
-from ..harness import HUTCH, Bench, Command, Row, Times
+from ..harness import CORES, HUTCH, Bench, Command, Row, Times
 
 HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 SIEVE = """
@@ -16,7 +16,7 @@ SIEVE = """
 static char composite[200000];
 int main(void) {
     long long found = 0;
-    for (int round = 0; round < 12000; round++) {
+    for (int round = 0; round < 7000; round++) {
         memset(composite, 0, sizeof composite);
         for (int n = 2 + round % 2; n < (int)sizeof composite; n++)
             if (!composite[n] && ++found)
@@ -54,7 +54,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     build(folder, "sieve")
 
     def contained(program: str) -> Command:
-        return [HUTCH, "run", "-w", folder, "--", program]
+        return [HUTCH, "run", "-w", folder, "--cpu", CORES, "--", program]
 
     starts = {"container": contained("./hello"), "cached module": contained("hello.wasm")}
     times = bench.interleave(starts, rounds=200)
