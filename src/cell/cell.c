@@ -114,6 +114,12 @@ bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *er
     return started || fail_to_clone(recipe, error);
 }
 
+bool cell_send_limits(const struct cell *cell, const struct cell_limits *limits)
+{
+    return fd_send(cell->requests, limits, sizeof *limits, limits->tasks, limits->task_count) ||
+           errno == EPIPE || errno == ECONNRESET; /* init has failed, and its greeting says why */
+}
+
 bool cell_proceed(const struct cell *cell)
 {
     return fd_send(cell->requests, "", 1, NULL, 0);

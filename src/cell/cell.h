@@ -39,6 +39,7 @@ struct cell_command {
 bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *error);
 /* Lets an init that awaits a tracer go on. Sets errno. */
 bool cell_proceed(const struct cell *cell);
+bool cell_send_limits(const struct cell *cell, const struct cell_limits *limits);
 bool cell_await_built(struct cell *cell, struct error *error);
 
 /* One command at a time. These set errno. */

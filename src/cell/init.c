@@ -18,26 +18,39 @@ static bool await_the_tracer(struct init *init, struct error *error)
            fail(error, ERROR_INTERNAL, "the supervisor is gone");
 }
 
-/* A real-time policy would be inherited, and no CPU quota binds one. */
-static bool come_under_the_limits(struct init *init, struct error *error)
+/* It would be inherited, and no CPU quota binds it. */
+static bool leave_real_time(struct init *init, struct error *error)
 {
-    const struct cell_limits *limits = &init->recipe->limits;
     int policy = sched_getscheduler(0);
     if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}) != 0)
         return fail_errno(error, "cannot leave real-time scheduling");
-    if (setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}) != 0)
-        return fail_errno(error, "cannot forbid real-time scheduling");
+    return setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}) == 0 ||
+           fail_errno(error, "cannot forbid real-time scheduling");
+}
+
+/* The cgroup namespace comes after, so that it is rooted at the cell's own cgroup. */
+static bool come_under_the_limits(struct init *init, struct error *error)
+{
+    struct cell_limits *limits = &init->limits;
+    int tasks[COUNT_OF(limits->tasks)];
+    *limits = init->recipe->limits;
+    if (init->recipe->limits_follow) {
+        if (fd_receive(init->requests, limits, sizeof *limits, tasks, COUNT_OF(tasks)) !=
+            sizeof *limits)
+            return fail(error, ERROR_INTERNAL, "the cell's limits never came");
+        memcpy(limits->tasks, tasks, sizeof tasks);
+    }
     for (size_t i = 0; i < limits->task_count; i++)
         if (!fd_write_all(limits->tasks[i], "0", 1))
             return fail_errno(error, "cannot enter the cell's cgroup");
-    return true;
+    return unshare(CLONE_NEWCGROUP) == 0 ||
+           fail_errno(error, "cannot make the cell's cgroup namespace");
 }
 
-/* After the limits, so that the cgroup namespace is rooted at the cell's own cgroup. */
 static bool make_the_namespaces(struct init *init, struct error *error)
 {
-    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0 ||
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) != 0 ||
         setns(init->recipe->network->net, CLONE_NEWNET) != 0)
         return fail_errno(error, "cannot make the cell's namespaces");
     return (sethostname("cell", 4) == 0 && setdomainname("(none)", 6) == 0) ||
@@ -47,7 +60,7 @@ static bool make_the_namespaces(struct init *init, struct error *error)
 /* For the watchdog. The list is of the IPC namespace that opens it, whoever then reads it. */
 static bool open_the_segments(struct init *init, struct error *error)
 {
-    if (!init->recipe->limits.max_tasks)
+    if (!init->limits.max_tasks)
         return true;
     init->handles[HANDLE_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
     return init->handles[HANDLE_SEGMENTS] >= 0 ||
@@ -62,7 +75,7 @@ static bool set_limit(int resource, rlim_t value)
 /* Inside the cell's user namespace, where the count is of this cell's tasks alone. */
 static bool limit_the_tasks(struct init *init, struct error *error)
 {
-    int64_t max_tasks = init->recipe->limits.max_tasks;
+    int64_t max_tasks = init->limits.max_tasks;
     if (max_tasks && !set_limit(RLIMIT_NPROC, (rlim_t)max_tasks))
         return fail_errno(error, "cannot limit the cell to %lld tasks", (long long)max_tasks);
     return true;
@@ -101,17 +114,18 @@ static bool install_the_filter(struct init *init, struct error *error)
 /* clang-format off */
 static init_step *const steps[] = {
     await_the_tracer,
-    come_under_the_limits,
+    leave_real_time,
     forget_the_supervisor,
     stop_core_dumps,
     take_the_host_uid,
     die_with_the_supervisor, /* after the change of uid, which clears the signal */
     make_the_namespaces,
-    open_the_segments,
     start_the_ruleset,
     make_the_root,
     furnish_the_root,
     mount_proc,
+    come_under_the_limits, /* late, since the supervisor may be making them meanwhile */
+    open_the_segments,
     enter_the_root,
     leave_the_hosts_users,
     limit_the_tasks,

@@ -7,6 +7,7 @@
 
 struct init {
     const struct recipe *recipe;
+    struct cell_limits limits;
     int requests, reports;
     int self; /* its own folder in the host's /proc */
     int io;   /* its own I/O counters */

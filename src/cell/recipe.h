@@ -68,6 +68,7 @@ struct recipe {
     uid_t host_uid; /* never 0 */
     gid_t host_gid;
     struct cell_network *network; /* started already */
+    bool limits_follow;           /* `limits` is empty, and they come by cell_send_limits() */
     struct cell_limits limits;
     struct sock_fprog filter;
 };

@@ -7,7 +7,7 @@ struct option_row {
     const char *name;  /* without its dashes */
     const char *value; /* what to call its value in the help; NULL for a flag */
     const char *help;
-    char letter;       /* its short form, or 0 */
+    int letter;        /* its short form, or 0 */
     const char *field; /* these two are the command's to interpret */
     int effect;
 };

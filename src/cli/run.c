@@ -13,6 +13,7 @@
 
 struct run {
     task_runner *runner;
+    struct cell_network *network;
     struct invocation invocation;
     struct plan plan;
     struct loop loop;
@@ -52,8 +53,10 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
 {
     int stop = catch_stop_signals(arena);
     loop_watch(&run->loop, stop, POLLIN, on_stop_signal, run);
-    struct observer observer = {
-        .show = run->show ? show_bytes : NULL, .context = run->show, .notify = report_warning};
+    struct observer observer = {.show = run->show ? show_bytes : NULL,
+                                .context = run->show,
+                                .notify = report_warning,
+                                .network = run->network};
     bool ran = run->runner(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
     if (run->show)
         show_finish(run->show, stop);
@@ -71,7 +74,7 @@ static bool hand_over(const struct run *run, struct error *error)
 static int run_under_switch(const char *sandbox, int argc, char **argv)
 {
     SCOPED_ARENA(arena);
-    struct run run = {.loop = {arena}};
+    struct run run = {.network = sandbox ? NULL : running_start_network(arena), .loop = {arena}};
     struct invocation *invocation = &run.invocation;
     struct error error;
     if (!invocation_read(arena, argc, argv, invocation, &error) ||

@@ -92,7 +92,7 @@ static bool start_building(struct episode *episode, struct loop *loop, const str
     *episode =
         (struct episode){loop->arena, loop, plan, observer, hex_random(loop->arena, EPISODE_BYTES)};
     struct running *running = &episode->running;
-    if (!running_prepare(running, loop, plan, error))
+    if (!running_prepare(running, loop, plan, observer.network, error))
         return false;
     guard_prepare(&episode->guard, running, observer.notify);
     if (is_patch(plan->task->patch) || observer.sends_patches)

@@ -7,14 +7,15 @@
 #include "episode/staging.h"
 #include "schema/result.h"
 
-/* What the caller wants to hear of while the episode runs. */
+/* What the caller wants to hear of while the episode runs, and what it lends. */
 struct observer {
     /* Receives a released stream as it is written, instead of in the result. May be NULL. */
     void (*show)(void *context, enum stream stream, struct bytes bytes);
     void *context;
-    notifier *notify;          /* of each refusal whose fallback is `notify`; may be NULL */
-    const struct shelf *shelf; /* for preloaded interpreters to be shared on; may be NULL */
-    bool sends_patches;        /* after the episode is open */
+    notifier *notify;             /* of each refusal whose fallback is `notify`; may be NULL */
+    const struct shelf *shelf;    /* for preloaded interpreters to be shared on; may be NULL */
+    struct cell_network *network; /* started early; may be NULL */
+    bool sends_patches;           /* after the episode is open */
 };
 
 struct episode {

@@ -19,6 +19,14 @@ static bool create_cgroup(const struct limits_order *order, struct mounts mounts
                                          : cgroup_v2_create(order, &view, limits, error);
 }
 
+bool limits_come_first(struct arena *arena, const struct mounts *mounts)
+{
+    list_each (mount, mounts)
+        if (cgroup_mount_has(arena, mount, "memory"))
+            return false;
+    return true;
+}
+
 void limits_prepare(void)
 {
     SCOPED_ARENA(scratch);

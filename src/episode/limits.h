@@ -30,6 +30,8 @@ void limits_prepare(void);
 bool limits_create(struct arena *arena, const char *episode, const struct envelope *envelope,
                    bool require_cgroup, struct mounts mounts, struct limits **limits,
                    struct cell_limits *entry, struct error *error);
+/* Whether a process must be born under them, as with cgroup v2. If not, it can be started first. */
+bool limits_come_first(struct arena *arena, const struct mounts *mounts);
 /* After the cell is built and before its first command. */
 bool limits_attach(struct limits *limits, struct limited_cell cell, struct error *error);
 

@@ -14,16 +14,33 @@ enum {
     GRACE_US = 200000, /* for init to kill and count the others, before it is killed itself */
 };
 
+static void drop_network(void *network)
+{
+    cell_network_drop(network);
+}
+
+struct cell_network *running_start_network(struct arena *arena)
+{
+    struct privilege privilege;
+    if (!privilege_find(&privilege, &(struct error){0}))
+        return NULL;
+    struct cell_network *network = arena_new(arena, struct cell_network);
+    cell_network_start(network, !privilege.root);
+    arena_defer(arena, drop_network, network);
+    return network;
+}
+
 bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
-                     struct error *error)
+                     struct cell_network *network, struct error *error)
 {
     *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE, .porter = CELL_NONE};
     struct blueprint *blueprint = &running->blueprint;
+    running->network = network ? network : running_start_network(running->arena);
     if (!backend_find(&plan->selection, &running->backend, error) ||
         !privilege_find(&blueprint->privilege, error))
         return false;
-    running->network = arena_new(running->arena, struct cell_network);
-    cell_network_start(running->network, !blueprint->privilege.root);
+    if (!running->network)
+        return fail(error, ERROR_INTERNAL, "cannot make the cell's network");
     return blueprint_draw(running->arena, plan, blueprint, error) &&
            running->backend->prepare(running->arena, plan, blueprint, error);
 }
@@ -35,11 +52,20 @@ bool running_start(struct running *running, const char *name, struct error *erro
     struct envelope held = plan->task->envelope;
     held.memory += blueprint->allowed_memory;
     held.processes += blueprint->allowed_threads;
-    blueprint->recipe.network = running->network;
-    return blueprint_finish(running->arena, blueprint, error) && layers_measure(blueprint, error) &&
-           limits_create(running->arena, name, &held, plan->config->require_cgroup,
-                         blueprint->mounts, &running->limits, &blueprint->recipe.limits, error) &&
-           cell_start(&blueprint->recipe, &running->cell, error);
+    struct recipe *recipe = &blueprint->recipe;
+    recipe->network = running->network;
+    recipe->limits = (struct cell_limits){.cgroup = -1};
+    recipe->limits_follow =
+        !recipe->awaits_tracer && !limits_come_first(running->arena, &blueprint->mounts);
+    if (!blueprint_finish(running->arena, blueprint, error) || !layers_measure(blueprint, error) ||
+        (recipe->limits_follow && !cell_start(recipe, &running->cell, error)) ||
+        !limits_create(running->arena, name, &held, plan->config->require_cgroup, blueprint->mounts,
+                       &running->limits, &recipe->limits, error))
+        return false;
+    if (!recipe->limits_follow)
+        return cell_start(recipe, &running->cell, error);
+    return (recipe->limits.cgroup < 0 && cell_send_limits(&running->cell, &recipe->limits)) ||
+           fail(error, ERROR_INTERNAL, "cannot put the cell under its limits");
 }
 
 static void on_grace_over(void *context)

@@ -42,9 +42,12 @@ struct execution {
     int64_t wall_time_us, bytes_read, bytes_written;
 };
 
-/* Draws the blueprint, which the caller may add to before it starts the cell. */
+/* The slowest part of a cell needs no plan, so a caller may start it early. It is for one cell. */
+struct cell_network *running_start_network(struct arena *arena);
+/* `network` is that, or NULL. Draws the blueprint, which the caller may add to before it starts the
+ * cell. */
 bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
-                     struct error *error);
+                     struct cell_network *network, struct error *error);
 /* Returns while the cell is still being built. `name` is for its cgroup. */
 bool running_start(struct running *running, const char *name, struct error *error);
 /* The wall time counts from when this returns. */

@@ -18,6 +18,8 @@ struct cgroup_place {
     const char *folder; /* this process's cgroup, at or below `mount` */
 };
 
+/* The controller "" stands for cgroup v2. */
+bool cgroup_mount_has(struct arena *arena, const struct mount *mount, const char *controller);
 /* Reads the mount table too, unless the view has it already. */
 bool cgroup_view_read(struct arena *arena, struct cgroup_view *view, struct error *error);
 /* `controller` names a v1 hierarchy, and "" the v2 one. Pure. */

@@ -43,7 +43,7 @@ static const char *own_path(struct arena *arena, const struct cgroup_view *view,
     return NULL;
 }
 
-static bool mounts_hierarchy(struct arena *arena, const struct mount *mount, const char *controller)
+bool cgroup_mount_has(struct arena *arena, const struct mount *mount, const char *controller)
 {
     return *controller
                ? text_equal(mount->type, "cgroup") && lists(arena, mount->options, controller)
@@ -60,7 +60,7 @@ bool cgroup_locate(struct arena *arena, const struct cgroup_view *view, const ch
     for (size_t i = view->mounts.count; i-- > 0;) {
         const struct mount *mount = &view->mounts.items[i];
         const char *rest = path_below(mount->root, path);
-        if (!rest || !mounts_hierarchy(arena, mount, controller))
+        if (!rest || !cgroup_mount_has(arena, mount, controller))
             continue;
         place->mount = mount->path;
         place->folder = *rest ? path_join(arena, place->mount, rest) : place->mount;
