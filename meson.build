@@ -139,4 +139,15 @@ else
   install_subdir('docs', strip_directory: true, install_dir: 'share/doc/hutch')
   subdir('src/lib')
   subdir('tests')
+
+  # Beside hutch, where it finds the same helper programs.
+  subdir('eval')
+  eval_programs += executable(
+    'hutch-ablated', sources,
+    objects: hutch.extract_all_objects(recursive: false),
+    dependencies: launcher,
+    link_args: wraps,
+    build_by_default: false,
+  )
+  alias_target('eval-programs', eval_programs)
 endif
