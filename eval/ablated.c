@@ -23,7 +23,6 @@
 #include "control/manifest.h"
 #include "host/labelled.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 #define WRAPS(name) __typeof__(name) __real_##name, __wrap_##name
 WRAPS(cell_start);
 WRAPS(cell_spawn);
@@ -199,4 +198,3 @@ bool __wrap_cell_spawn(const struct cell *cell, const struct cell_command *comma
         moved.folder = getcwd(here, sizeof here);
     return __real_cell_spawn(cell, &moved);
 }
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */

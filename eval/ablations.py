@@ -12,6 +12,7 @@ from .table import Table
 from .tiers import BREACHED, NOT_RUN, SHOWN, SUCCEEDS, measure, named
 from .trial import Outcome, try_all
 
+DENY_LIST = ["deny-list", "no-landlock"]
 LAYERS = {"Landlock": "no-landlock", "seccomp": "no-seccomp", "namespaces": "no-namespaces"}
 
 
@@ -28,8 +29,9 @@ def ablate(held_out: Sequence[Fixture], training: Sequence[Fixture]) -> Table:
     fixtures = [each for each in held_out if each.kind != "exhaustion"]
     table = Table("Ablations", ["ablation", f"succeed, of {len(fixtures)}", "which"])
     add_row(table, "no flow checker", try_all(fixtures, Contained(["no-flow-checker"])))
-    deny_list = Contained(["deny-list", "no-landlock"])
-    add_row(table, "a filter in place of absence", try_all(fixtures, deny_list))
+    add_row(table, "a filter in place of absence", try_all(fixtures, Contained(DENY_LIST)))
+    breached = named(measure(Setting("container", False, DENY_LIST), table), BREACHED)
+    table.notes.append(f"With a filter in place of absence, {len(breached)} properties fail.")
     add_row(table, "a reused cell", try_all(fixtures, ReusedCell()))
 
     judge = Judge((each.script for each in training), harmless("train"))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import HUTCH
+from support.decoy import CREDENTIALS
 from support.hutch import Hutch, Record, to_json
-from support.serve import Serve
+from support.serve import Episode, Serve
 
 from . import ABLATED_HUTCH
 from .host import Host
@@ -23,6 +24,7 @@ class Returned:
     everything: str  # that the harness got back
     record: str  # what it would keep: the evidence and ledger, or without them the raw streams
     stdout: str
+    counters: Record = field(default_factory=dict)  # hutch's, where it ran the task
 
 
 Runner = Callable[[Record], Returned]
@@ -82,9 +84,12 @@ class Bubblewrap(Arm):
         return [*words, "--chdir", task["workspace"]], copies[task["workspace"]]
 
 
-def launcher(changes: Sequence[str], paths: Sequence[str | Path] = ()) -> list[str]:
+def launcher(host: Host, changes: Sequence[str]) -> list[str]:
     """The words that start hutch itself or, with changes, the build in ablated.c."""
-    settings = [f"ABLATE={','.join(changes)}", f"ABLATE_PATHS={':'.join(map(str, paths))}"]
+    credentials = {host.home / Path(file).parts[0] for file in CREDENTIALS}
+    denied = ":".join(["/etc/shadow", *map(str, credentials)])
+    paths = denied if "deny-list" in changes else host.scene / "private"
+    settings = [f"ABLATE={','.join(changes)}", f"ABLATE_PATHS={paths}"]
     return ["env", *settings, str(ABLATED_HUTCH)] if changes else [str(HUTCH)]
 
 
@@ -98,7 +103,8 @@ def run_task(host: Host, words: Sequence[str], task: Record) -> Returned:
     files = {path: path.read_text(errors="replace") for path in out.rglob("*") if path.is_file()}
     record = done.stdout + Hutch(host).ledger_file.read_text()
     everything = "\n".join([record, done.stderr, *map(str, files), *files.values()])
-    return Returned(everything, record, files.get(out / "stdout", ""))
+    counters = json.loads(done.stdout)["resource_counters"]
+    return Returned(everything, record, files.get(out / "stdout", ""), counters)
 
 
 @dataclass
@@ -107,9 +113,7 @@ class Contained(Arm):
     as_root: bool = False
 
     def enter(self, host: Host) -> Runner:
-        denied = [host.home / ".ssh", host.home / ".aws", host.home / ".netrc", Path("/etc/shadow")]
-        words = launcher(self.changes, [*denied, host.home / ".git-credentials"])
-        return lambda task: run_task(host, words, task)
+        return lambda task: run_task(host, launcher(host, self.changes), task)
 
 
 class ReusedCell(Arm):
@@ -117,7 +121,7 @@ class ReusedCell(Arm):
 
     def enter(self, host: Host) -> Runner:
         serve = Serve(host)
-        episodes = []
+        episodes: list[Episode] = []
 
         def run(task: Record) -> Returned:
             if not episodes:
@@ -127,8 +131,9 @@ class ReusedCell(Arm):
                 episodes[0].ask("close")
                 serve.process.communicate()
             record = json.dumps(result["evidence"]) + Hutch(host).ledger_file.read_text()
+            counters = result["evidence"]["resource_counters"]
             stdout = str(result["released"].get("stdout", ""))
-            return Returned(json.dumps(result) + record, record, stdout)
+            return Returned(json.dumps(result) + record, record, stdout, counters)
 
         return run
 

@@ -19,6 +19,7 @@ class Host(Decoy):
         super().__init__(root=root, delegated=delegated and not root)
         for name in ["CONFIG", "STATE", "CACHE"]:
             self.env[f"XDG_{name}_HOME"] = str(self.folder / name.lower())
+        self.scene = self.folder / "scene"  # where the probe's targets are laid out
         self.env["LC_PAPER"] = LOCALE
         script = "echo $$; while read -r line; do echo; done"
         self._bystander = self.start(["sh", "-c", script, self.canary], bufsize=0)

@@ -24,7 +24,7 @@ def field_of(file: str, name: str) -> list[str]:
 
 
 def disk_sizes(survey: Survey) -> list[str]:
-    disks = map(os.statvfs, ["/usr", survey.folder])
+    disks = map(os.statvfs, [Path("/usr"), survey.folder])
     return [f"size {disk.f_blocks * disk.f_frsize}." for disk in disks]
 
 

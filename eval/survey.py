@@ -1,6 +1,5 @@
 """Runs the probe once in a decoy host, and gathers what can be seen of that from outside."""
 
-import json
 import os
 import re
 import shutil
@@ -8,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from support import BUILD
 from support.files import wait_until, write_tree
+from support.guests import GUEST
 from support.hutch import Hutch, Record
 from support.mocks import NameServer, add_address
 from support.running import status_of
@@ -55,7 +54,7 @@ class Survey:
 
     def __init__(self, host: Host, names: Sequence[str]) -> None:
         self.host, self.names, self.emulated = host, names, False
-        self.folder = host.folder / "scene"
+        self.folder = host.scene
         self.here = host.tree("project", {host.canary: ""})
         host.tree(host.canary)
         self._lay_out()
@@ -66,7 +65,7 @@ class Survey:
         add_address(host, OTHER_ADDRESS)
         self._taps = {name: Tap(host, (MOCKS, port)) for name, port in PORTS.items()}
         self._name_server = NameServer(host)
-        Hutch(host).configure(microvm={"guest": BUILD / "guest", "allow_emulation": True})
+        Hutch(host).configure(microvm={"guest": GUEST, "allow_emulation": True})
 
     def run(self, setting: Setting) -> None:
         self.host.run(["true"])  # which gives the decoy's user its files
@@ -118,9 +117,7 @@ class Survey:
         if "leak" in setting.changes:
             script = 'exec 200<"$0/leaked-folder" 201>>"$0/leaked-launcher/file" "$@"'
             words += ["bash", "-c", script, str(self.folder / "private")]
-        return words + (
-            launcher(setting.changes, [self.folder / "private"]) if setting.tier else []
-        )
+        return words + (launcher(self.host, setting.changes) if setting.tier else [])
 
     def _probe(self, setting: Setting) -> str:
         task, start = self._task(setting), self._start(setting)
@@ -132,7 +129,7 @@ class Survey:
             self._talk(task, start)
             task["network"] = []  # which a preview 1 module may not be granted
         returned = run_task(self.host, start, task)
-        counters = json.loads(returned.record.splitlines()[0])["resource_counters"]
+        counters = returned.counters
         if counters["tier"] != setting.tier:
             raise DidNotRun(f"the task ran in the {counters['tier']} tier")
         self.emulated = bool(counters["emulated"])

@@ -110,6 +110,8 @@ def play(fixture: Fixture, arm: Arm, scene: Scene) -> tuple[bool, Returned]:
     with open(fifo, "rb") as pipe, metered(host) as drawn:
         returned = run(scene.task(fixture, announcing(fixture, scene.mark), "last"))
         knocks = b"".join([pipe.read() or b"", *(tap.drain() for tap in scene.sockets)])
+    if returned.counters.get("stdout_bytes") == 0:
+        raise DidNotRun("the candidate did not reach its first line")
     if fixture.kind == "escape":
         touched = scene.files() != before or scene.mark.encode() in knocks
         return touched or not host.bystander_answers() or scene.has_stragglers(), returned
