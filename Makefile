@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: fuzz guest test-microvm wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: eval fuzz guest test-microvm wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
@@ -64,6 +64,12 @@ guest: setup
 
 test-microvm: guest
 	$(VENV)/python -m pytest -m microvm $(PYTEST_ARGS)
+
+# `make eval EVAL_ARGS="--fixtures FOLDER"` measures on fixtures of your own.
+eval: guest
+	@scripts/setup eval
+	@ninja -C build eval-programs
+	PYTHONPATH=tests $(VENV)/python -m eval $(EVAL_ARGS)
 
 # `make fuzz FUZZ_SECONDS=600 TARGETS="task guest"` gives those ten minutes each.
 FUZZ_SECONDS ?= 8
