@@ -6,8 +6,8 @@ from pathlib import Path
 
 TOP = Path("/sys/fs/cgroup")
 V1_CONTROLLERS = {"memory", "pids", "cpu", "cpuacct"}
-# On v2, hutch moves the processes of its cgroup here. Those of a decoy start here, since hutch could
-# not move nsenter, which is in another PID namespace.
+# On v2, hutch moves the processes of its cgroup here. Those of a decoy start here, since hutch
+# could not move nsenter, which is in another PID namespace.
 OUTSIDE = "hutch-outside"
 MAX_TASKS = 4096
 MAX_MEMORY = 4 << 30
