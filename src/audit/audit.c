@@ -46,30 +46,32 @@ static json_t *find_settled(struct arena *arena, const struct advisories *adviso
     return settled;
 }
 
-static void merge(struct arena *arena, const struct advisories *advisories, struct audit *merged)
+static void take_in(struct arena *arena, struct flaw *flaw, struct mention mention, bool set_aside)
+{
+    strings_extend(arena, &flaw->names, &mention.names);
+    if (mention.names_kvm && mention.component->role == &role_kernel)
+        flaw->breaches |= 1U << TIER_MICROVM;
+    if (set_aside)
+        mention.standing = STANDING_CLEAR;
+    if (!flaw->mention.component || mention.standing > flaw->mention.standing)
+        flaw->mention = mention;
+}
+
+static struct flaws merge(struct arena *arena, const struct advisories *advisories)
 {
     SCOPED_ARENA(scratch);
     json_t *parents = join_aliases(scratch, advisories);
     json_t *settled = find_settled(scratch, advisories, parents);
     json_t *places = arena_keep_json(scratch, json_object());
+    struct flaw *flaws = arena_alloc(arena, advisories->mentions.count * sizeof *flaws);
     list_each (mention, &advisories->mentions) {
         const char *key = key_of(scratch, parents, mention, mention->names.items[0]);
-        if (!json_object_get(places, key)) {
-            json_object_set_new(places, key, json_integer((json_int_t)merged->flaws.count));
-            list_push(arena, &merged->flaws, {*mention});
-            merged->flaws.items[merged->flaws.count - 1].mention.standing = STANDING_UNKNOWN;
-        }
-        struct flaw *flaw = &merged->flaws.items[json_integer_value(json_object_get(places, key))];
-        strings_extend(arena, &flaw->names, &mention->names);
-        if (mention->names_kvm && mention->component->role == &role_kernel)
-            flaw->breaches |= 1U << TIER_MICROVM;
-        bool is_set_aside = !mention->by_package && json_object_get(settled, key);
-        enum standing standing = is_set_aside ? STANDING_CLEAR : mention->standing;
-        if (standing > flaw->mention.standing) {
-            flaw->mention = *mention;
-            flaw->mention.standing = standing;
-        }
+        if (!json_object_get(places, key))
+            json_object_set_new(places, key, json_integer((json_int_t)json_object_size(places)));
+        take_in(arena, &flaws[json_integer_value(json_object_get(places, key))], *mention,
+                !mention->by_package && json_object_get(settled, key));
     }
+    return (struct flaws){flaws, json_object_size(places)};
 }
 
 static void weigh(struct flaw *flaw, const struct config *config, time_t now)
@@ -145,10 +147,10 @@ static void check_sources(struct arena *arena, const struct advisories *advisori
 struct audit audit_judge(struct arena *arena, const struct advisories *advisories,
                          const struct config *config, time_t now)
 {
-    struct audit merged = {0}, audit = {config, advisories->records};
+    struct audit audit = {config, advisories->records};
     audit.exposure.good_until = now + config->audit.max_age;
-    merge(arena, advisories, &merged);
-    list_each (flaw, &merged.flaws) {
+    struct flaws merged = merge(arena, advisories);
+    list_each (flaw, &merged) {
         if (flaw->mention.standing == STANDING_CLEAR)
             continue;
         weigh(flaw, config, now);

@@ -12,11 +12,12 @@ struct flaw {
     const struct waiver *waiver; /* the one that lasts longest, or NULL */
     bool waived;                 /* and it has not expired */
 };
+struct flaws LIST(struct flaw);
 
 struct audit {
     const struct config *config;
     size_t records;
-    struct LIST(struct flaw) flaws;
+    struct flaws flaws;
     size_t open, unknown; /* of those that are not waived */
     struct strings gaps;  /* a sentence for each source that is stale or missing */
     struct exposure exposure;

@@ -1,5 +1,6 @@
 #include "audit/packages.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -49,9 +50,9 @@ static bool find_binaries(struct arena *arena, const struct strings *paths, json
         const char *end = strstr(*line, ": /");
         if (!end || text_after(*line, "diversion ") || text_after(*line, "local diversion "))
             continue;
-        json_t *name = arena_keep_json(
-            arena,
-            json_stringn(*line, strcspn(*line, ", ") - !memchr(*line, ',', (size_t)(end - *line))));
+        size_t length =
+            MIN(strcspn(*line, ","), (size_t)(end - *line)); /* the first of its owners */
+        json_t *name = arena_keep_json(arena, json_stringn(*line, length));
         json_object_set(binaries, end + 2, name);
         json_object_set(binaries, text_format(arena, "/usr%s", end + 2), name);
     }

@@ -67,16 +67,16 @@ static struct assessment walk(const struct events *sorted, const char *version,
     list_each (event, sorted) {
         int position = compare(order, version, event->version);
         bool repeats = introduced && compare(order, introduced, event->version) == 0;
+        bool has_ended =
+            event->kind == FIXED ? position >= 0 : event->kind == LAST_AFFECTED && position > 0;
         if (event->kind == INTRODUCED && !repeats) {
             introduced = event->version;
             was_open = open;
             open |= position >= 0;
-        } else if (event->kind == FIXED && position >= 0) {
+        } else if (has_ended) {
             open = repeats && was_open;
         } else if (event->kind == FIXED && !repeats) {
             fixed = fixed ?: event->version;
-        } else if (event->kind == LAST_AFFECTED && position > 0) {
-            open = repeats && was_open;
         }
     }
     open &= is_within_limits(sorted, version, order);

@@ -227,7 +227,8 @@ static struct component identify(struct arena *arena, const struct sighting *sig
     if (!component.name && component.package.name)
         return (struct component){package.name, package_release(arena, package.version),
                                   component.role, package};
-    component.name = component.name ?: text_percent_encode(arena, library_name(sighting->file));
+    if (!component.name && sighting->file)
+        component.name = text_percent_encode(arena, library_name(sighting->file));
     return component;
 }
 

@@ -47,7 +47,8 @@ static void read_as_ledger(struct arena *arena, struct bytes input)
 {
     char *path = text_format(arena, "/dev/shm/hutch-fuzz-%d", getpid());
     char *slots = text_format(arena, "%s.open", path);
-    for (char **file = (char *[]){path, slots, NULL}; *file; file++)
+    const char *files[] = {path, slots};
+    array_each (file, files)
         expect(fd_write_all(arena_keep_fd(arena, open(*file, O_WRONLY | O_CREAT | O_EXCL, 0600)),
                             input.data, input.size));
     struct ledger *ledger;
