@@ -92,6 +92,16 @@ def test_a_torn_line_costs_only_itself(hutch, lost):
     assert verdict["lines"] == 2 * (len(whole) + 1) - len(torn)
 
 
+@pytest.mark.one_user
+@pytest.mark.parametrize("stray", ["\n", "\0", '"'])
+def test_what_only_looks_like_a_chain_is_not_continued(hutch, stray):
+    hutch.run(["true"])
+    with hutch.ledger_file.open("a") as ledger:
+        ledger.write(f'{{"event":"x","chain":"{"a" * 31}{stray}{"a" * 32}"}}')
+    hutch.run(["true"]).ok()
+    assert verify(hutch)["intact"]
+
+
 def test_many_append_at_once(hutch):
     results = hutch.batch([{"command": ["true"]}] * 64, "-j", 16)
     episodes = [result["evidence"]["resource_counters"]["episode"] for result in results]

@@ -35,7 +35,8 @@ const char *ledger_line_chain(struct bytes line)
     const char *seal = line.data + line.size - SEAL_SIZE;
     const char *chain = seal + strlen(CHAIN_START);
     bool sealed = memcmp(seal, CHAIN_START, strlen(CHAIN_START)) == 0 &&
-                  memcmp(chain + DIGEST_DIGITS, CHAIN_END, strlen(CHAIN_END)) == 0;
+                  memcmp(chain + DIGEST_DIGITS, CHAIN_END, strlen(CHAIN_END)) == 0 &&
+                  strspn(chain, "0123456789abcdef") == DIGEST_DIGITS;
     return sealed ? chain : NULL;
 }
 
