@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 CMOCKA := $(shell pkg-config --exists cmocka 2>/dev/null && echo yes)
 
 .PHONY: all setup demo test test-unprivileged test-sanitizers test-vm cross-aarch64 bench install clean
-.PHONY: eval fuzz guest test-microvm wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
+.PHONY: eval fuzz test-faults guest test-microvm wasmtime test-harness lint lint-format lint-tidy lint-ruff lint-mypy
 
 all:
 	@test -f build/build.ninja || meson setup build
@@ -70,6 +70,11 @@ eval: guest
 	@scripts/setup eval
 	@ninja -C build eval-programs
 	PYTHONPATH=tests $(VENV)/python -m eval $(EVAL_ARGS)
+
+# Each step of a launch failed in turn, a full disk, a dead broker, and 1,000 of 10,000 runs killed.
+test-faults: setup
+	@scripts/setup faults
+	$(VENV)/python -m pytest tests/faults --numprocesses 2
 
 # `make fuzz FUZZ_SECONDS=600 TARGETS="task guest"` gives those ten minutes each.
 FUZZ_SECONDS ?= 8
