@@ -190,11 +190,13 @@ int __wrap_kill(pid_t pid, int number)
     return has("no-namespaces") && pid == -1 ? 0 : __real_kill(pid, number);
 }
 
+/* The host's tree has no empty workspace, so the command starts where hutch did. */
 bool __wrap_cell_spawn(const struct cell *cell, const struct cell_command *command)
 {
     char here[1024];
     struct cell_command moved = *command;
-    if (has("no-namespaces"))
+    if ((has("no-namespaces") || has("deny-list")) &&
+        text_equal(command->folder, CELL_EMPTY_WORKSPACE))
         moved.folder = getcwd(here, sizeof here);
     return __real_cell_spawn(cell, &moved);
 }
