@@ -196,11 +196,12 @@ def unavailable(hutch, **fields):
     return error["message"]
 
 
-@pytest.mark.one_user
+@pytest.mark.skipif(not os.path.exists("/dev/kvm"), reason="needs /dev/kvm, as a device to ask for")
+@pytest.mark.unprivileged
 def test_what_a_guest_cannot_have_is_refused(hutch):
     rule = {"tool": "exec", "arguments": {}, "effect": "allow"}
     assert "cannot enforce" in hutch.refusal(["true"], hostility="hostile", policy=[rule])
-    assert "/dev/kvm" in unavailable(hutch, hostility="hostile", devices=["/dev/kvm"])
+    assert "cannot give its guest" in unavailable(hutch, hostility="hostile", devices=["/dev/kvm"])
 
 
 @pytest.mark.one_user
