@@ -219,6 +219,20 @@ def test_a_missing_or_broken_runtime_is_unavailable(hutch, decoy):
     assert "cannot unpack" in done.stderr
 
 
+@pytest.mark.one_user
+def test_no_runtime_comes_from_the_workspace_not_even_for_a_compiler(hutch, decoy):
+    files = {"p.c": "int main(void) {}", "guest/vmlinux": ""}
+    workspace = decoy.tree("workspace", files)
+    shutil.copy("/usr/bin/ls", workspace / "runsc")
+    hutch.configure(
+        gvisor={"runsc": workspace / "runsc"},
+        microvm={"guest": workspace / "guest", "allow_emulation": True},
+    )
+    for command in ["true", "p.c"]:
+        for hostility, cause in [("hostile", "outside the workspace"), ("arbitrary", "writable")]:
+            assert cause in hutch.refusal([command], workspace=workspace, hostility=hostility)
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the microVM tier is for x86-64")
 def test_a_guest_that_lies_gets_nothing_more(hutch, decoy):
     empty = [

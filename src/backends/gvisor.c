@@ -101,7 +101,7 @@ static bool prepare(struct arena *arena, const struct plan *plan, struct bluepri
 {
     const struct envelope *envelope = &plan->task->envelope;
     struct resolved_tool runsc;
-    if (!runsc_find(arena, plan->config, &plan->host.write, &runsc, error) ||
+    if (!runsc_find(arena, plan->config, &plan->distrusted, &runsc, error) ||
         !guest_prepare(arena, plan, "runsc", blueprint, error))
         return false;
     add_sidecars(arena, &runsc);

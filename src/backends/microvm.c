@@ -118,7 +118,7 @@ static bool prepare(struct arena *arena, const struct plan *plan, struct bluepri
                     struct error *error)
 {
     struct machine machine;
-    if (!machine_find(arena, plan->config, &plan->host.write, &machine, error) ||
+    if (!machine_find(arena, plan->config, &plan->distrusted, &machine, error) ||
         !guest_prepare(arena, plan, machine.monitor->name, blueprint, error))
         return false;
     size_the_machine(&plan->task->envelope, &machine, blueprint);

@@ -13,6 +13,7 @@ static void drop_tracing(struct arena *arena, struct selection *selection)
 void plan_derive(struct arena *arena, struct plan *plan)
 {
     plan->host = host_paths_derive(arena, &plan->resolved);
+    plan->distrusted = plan->host.write;
     plan->manifest = manifest_derive(arena, plan->task, &plan->resolved, &plan->host);
     plan->selection = tier_select(arena, plan->task, &plan->resolved, plan->config->min_hostility);
     plan->policies = (struct policies){plan->config->policy, plan->task->policy};

@@ -20,7 +20,8 @@ struct plan {
     struct manifest manifest;
     struct selection selection;
     struct policies policies;
-    struct labelled labelled; /* from labelled_find(), once the rest is derived */
+    struct labelled labelled;  /* from labelled_find(), once the rest is derived */
+    struct strings distrusted; /* where no runtime may come from: the candidate's own paths */
 };
 
 /* Fills in the rest from `task`, `config` and `resolved`. */

@@ -8,6 +8,7 @@ bool chore_prepare(struct chore *chore, struct running *owner, enum tier tier, s
     chore->plan.config = owner->plan->config;
     plan_derive(owner->arena, &chore->plan);
     chore->plan.selection.tier = tier;
+    chore->plan.distrusted = owner->plan->distrusted;
     if (!running_prepare(&chore->running, owner->loop, &chore->plan, NULL, error))
         return false;
     chore->running.blueprint.layers.count = 0;
