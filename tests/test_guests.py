@@ -233,6 +233,16 @@ def test_no_runtime_comes_from_the_workspace_not_even_for_a_compiler(hutch, deco
             assert cause in hutch.refusal([command], workspace=workspace, hostility=hostility)
 
 
+@pytest.mark.one_user
+def test_a_deadline_that_passes_while_the_compilers_guest_boots_is_an_outcome(hutch, decoy):
+    runsc = decoy.tree("bin") / "runsc"
+    source = "#include <unistd.h>\nint main(void) { sleep(30); }"
+    subprocess.run(["cc", "-xc", "-", "-o", runsc], input=source, text=True, check=True)
+    hutch.configure(gvisor={"runsc": runsc})
+    run = hutch.run(["p.c"], files={"p.c": source}, hostility="hostile", wall_time=1)
+    assert (run.outcome, run.exit_code) == ("wall_time", 137)
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the microVM tier is for x86-64")
 def test_a_guest_that_lies_gets_nothing_more(hutch, decoy):
     empty = [

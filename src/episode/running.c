@@ -117,13 +117,14 @@ static const struct cell *commander(const struct running *running)
     return running->blueprint.porter.count ? &running->porter : &running->cell;
 }
 
-/* If hutch ended the cell meanwhile, the first command's evidence says why. */
+/* If hutch ended the cell meanwhile, the first command's evidence says why. A chore's guest boots
+ * on its owner's time. */
 static bool boot(struct running *running, struct error *error)
 {
     return !running->blueprint.porter.count ||
            guest_boot(running->loop, &running->blueprint, &running->cell, &running->porter,
                       error) ||
-           running->verdict == OUTCOME_CANCELLED;
+           running->verdict == OUTCOME_CANCELLED || running->verdict == OUTCOME_WALL_TIME;
 }
 
 bool running_await(struct running *running, struct error *error)
