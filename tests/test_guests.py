@@ -243,6 +243,14 @@ def test_a_deadline_that_passes_while_the_compilers_guest_boots_is_an_outcome(hu
     assert (run.outcome, run.exit_code) == ("wall_time", 137)
 
 
+@pytest.mark.one_user
+def test_a_labelled_file_that_is_a_grant_by_itself_is_heard(guest, decoy):
+    """gVisor looks such a file up as it boots, which is before the watch is set."""
+    key = decoy.tree("keys", {"key": "hush"}) / "key"
+    episode = guest.open(write=[key], labels={str(key): SENSITIVE}, tools=["cat"])
+    assert "stdout" in episode.exec(["cat", key])["withheld"]
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the microVM tier is for x86-64")
 def test_a_guest_that_lies_gets_nothing_more(hutch, decoy):
     empty = [
