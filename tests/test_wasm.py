@@ -13,6 +13,7 @@ import wasmtime
 from support import BUILD, PROJECT
 from support.files import snapshot, write_tree
 from support.running import descendants, status_of
+from support.serve import Serve, outcome
 from support.wasi import C_FOR_WASI, RUST_FOR_WASI, SOURCES, built
 
 pytestmark = pytest.mark.one_user
@@ -228,6 +229,24 @@ def test_rules_on_exec_judge_the_module_and_not_the_runner(hutch):
     files = {"a.wat": module(), "b.wat": module()}
     hutch.run(["a.wat"], files=files, policy=only).ok()
     assert "policy" in hutch.refusal(["b.wat"], files=files, policy=only)
+
+
+def test_rules_on_exec_judge_each_module_of_an_episode(decoy):
+    def only(**argument):
+        return [{"tool": "exec", "arguments": argument, "effect": "allow"}]
+
+    workspace = write_tree(decoy.work / "workspace", {"a.wat": module(), "b.wat": module()})
+    (workspace / "link.wat").symlink_to("a.wat")
+    path = {"const": str(workspace / "a.wat")}
+    episode = Serve(decoy).open(command=["a.wat"], workspace=workspace, policy=only(path=path))
+    assert outcome(episode.exec(["link.wat", "word"])) == "exited"
+    refused = episode.exec(["b.wat"])["evidence"]
+    assert (refused["exit_code"], refused["resource_counters"]["requests_refused"]) == (137, 1)
+    [rule] = only(path=path, args={"const": []})
+    episode.ask("narrow", policy=[{**rule, "fallback_action": "terminate"}])
+    assert outcome(episode.exec(["a.wat"])) == "exited"
+    assert outcome(episode.exec(["a.wat", "word"])) == "policy"
+    assert episode.ended
 
 
 def test_the_cache_is_keyed_by_content_and_engine_and_mends_itself(hutch, decoy):

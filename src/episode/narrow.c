@@ -38,8 +38,9 @@ static bool prove_no_wider(json_t *old, const struct policy *old_policy, json_t 
 static bool check_prepared(const struct episode *episode, const struct policies *new,
                            struct error *error)
 {
+    bool judges_exec = episode->guard.warden >= 0 || episode->plan->selection.tier == TIER_WASM;
     const char *tool =
-        policies_name(new, "exec") && episode->guard.warden < 0                          ? "exec"
+        policies_name(new, "exec") && !judges_exec                                       ? "exec"
         : policies_name(new, "http") && !policies_name(&episode->plan->policies, "http") ? "http"
                                                                                          : NULL;
     return !tool || fail(error, ERROR_UNAVAILABLE,

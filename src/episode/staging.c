@@ -1,10 +1,16 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "backends/runner_protocol.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/path.h"
+#include "control/requests.h"
 #include "episode/staging/stage.h"
 
 #define NATIVE_PROGRAM CELL_HOME "/program"
@@ -84,10 +90,42 @@ static bool execute_compiled(struct stage *stage, struct error *error)
     return running_execute(stage->arena, stage->owner, execution, error);
 }
 
+/* A file that is not there keeps its name, and fails when it is read. */
+static const char *real_path(const struct stage *stage, const char *path)
+{
+    SCOPED_FD file =
+        fd_open(stage->owner->cell.root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+    char real[PATH_MAX];
+    ssize_t size = file < 0 ? -1 : readlink(fd_name(file).text, real, sizeof real);
+    return size > 0 ? text_copy(stage->arena, real, (size_t)size) : path;
+}
+
+/* No warden sees a module or a source file start. A refused one ends as a refused program does. */
+static void judge_the_command(struct stage *stage)
+{
+    struct guard *guard = stage->staging->guard;
+    const struct strings *words = &stage->execution->arguments;
+    if (!policies_name(&stage->owner->plan->policies, "exec"))
+        return;
+    struct program program = {path_name(words->items[0]),
+                              real_path(stage, stage->execution->program),
+                              {words->items + 1, words->count - 1}};
+    if (guard_allows(guard, "exec", arena_keep_json(stage->arena, exec_arguments(&program))))
+        return;
+    guard->refused++;
+    enum outcome verdict = stage->owner->verdict;
+    struct execution killed = {.outcome = verdict == OUTCOME_EXITED ? OUTCOME_SIGNALED : verdict,
+                               .exit_code = EXIT_CODE_ENDED};
+    stage_stop(stage, &killed, &(struct capture){.kept = bytes_of("")});
+}
+
 static bool take_the_steps(struct stage *stage, enum form form, struct error *error)
 {
     bool as_wasm = stage->owner->plan->selection.tier == TIER_WASM;
     const char *path = stage->execution->program;
+    judge_the_command(stage);
+    if (stage->stopped)
+        return true;
     if (!(form == FORM_SOURCE ? compile_source(stage, error)
                               : stage_read(stage, &stage->owner->cell, path, error)))
         return false;
