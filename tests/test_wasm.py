@@ -288,6 +288,8 @@ def test_a_sensitive_module_is_neither_cached_nor_quoted(hutch, decoy):
         message = hutch.refusal([name], **fields)
         assert "withheld" in message
         assert "hush" not in message
+    fields["labels"] = {".": {**SENSITIVE, "sensitivity": "public"}}
+    assert "hush" not in hutch.refusal(["bad.wat"], **fields)
 
 
 def test_compiling_is_held_to_the_envelope(hutch):

@@ -6,6 +6,7 @@
 #include "backends/runner_protocol.h"
 #include "backends/wasm.h"
 #include "base/path.h"
+#include "control/provenance.h"
 #include "control/wasm_profile.h"
 #include "episode/staging/cache.h"
 #include "episode/staging/stage.h"
@@ -17,10 +18,15 @@ static bool is_sensitive(const struct stage *stage)
     return reads_label(stage->staging->guard->reads)->sensitivity == SENSITIVITY_SENSITIVE;
 }
 
-/* hutch's own messages are no sink. */
-static const char *unless_sensitive(const struct stage *stage, const char *text)
+/* hutch's own messages are no sink, so they quote only what could go to any. */
+static bool may_quote(const struct stage *stage)
 {
-    return is_sensitive(stage) ? "[withheld: the cell is sensitive]" : text;
+    return !is_sensitive(stage) && label_allows(reads_label(stage->staging->guard->reads), "*");
+}
+
+static const char *quote(const struct stage *stage, const char *text)
+{
+    return may_quote(stage) ? text : "[withheld by the cell's label]";
 }
 
 static bool fail_to_compile(const struct stage *stage, const struct execution *step,
@@ -28,7 +34,7 @@ static bool fail_to_compile(const struct stage *stage, const struct execution *s
 {
     struct strings words =
         text_split(stage->arena, step->captures[STREAM_STDERR].kept.data, " \r\n");
-    const char *complaint = unless_sensitive(stage, strings_join(stage->arena, &words, " ")),
+    const char *complaint = quote(stage, strings_join(stage->arena, &words, " ")),
                *name = stage->execution->arguments.items[0];
     if (step->exit_code == RUNNER_EXIT_INVALID)
         return fail(error, ERROR_INVALID, "command: \"%s\" is not a valid WASI command: %s", name,
@@ -73,10 +79,10 @@ static bool check_import(const struct stage *stage, const char *import, struct e
 {
     if (wasm_import_is_among(&stage->owner->plan->selection.imports, import))
         return true;
-    const char *cure = is_sensitive(stage) ? NULL : wasm_import_cure(import);
+    const char *cure = may_quote(stage) ? wasm_import_cure(import) : NULL;
     return fail(error, ERROR_REFUSED,
                 "command: \"%s\" imports \"%s\", which the manifest does not allow (%s)",
-                stage->execution->arguments.items[0], unless_sensitive(stage, import),
+                stage->execution->arguments.items[0], quote(stage, import),
                 cure ? cure : "`hutch plan` lists the imports that it does");
 }
 
