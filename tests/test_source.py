@@ -95,6 +95,16 @@ def test_what_the_compiler_reads_raises_the_label(hutch, decoy, field):
 
 
 @pytest.mark.one_user
+def test_the_compilers_own_files_are_labelled_and_protected_like_any(hutch):
+    header = "/usr/include/wasm32-wasi/wctype.h"
+    files = {"p.c": "#include <wctype.h>\nint main(void) {}"}
+    hutch.configure(labels={header: SENSITIVE})
+    assert hutch.run(["p.c"], files=files).ok().touched == [f"read {header}"]
+    hutch.configure(protected=[header])
+    assert "protected" in hutch.refusal(["p.c"], files=files)
+
+
+@pytest.mark.one_user
 def test_an_endless_compile_ends_with_the_episode(hutch):
     run = hutch.run(["prog.c"], files={"prog.c": ENDLESS}, wall_time=1)
     assert (run.outcome, run.exit_code) == ("wall_time", 137)

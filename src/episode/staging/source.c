@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "control/bounds.h"
 #include "episode/staging/stage.h"
+#include "host/labelled.h"
 #include "host/tools.h"
 
 #define OUTPUT CELL_HOME "/output"
@@ -40,7 +42,8 @@ static bool find_compiler(struct arena *arena, const struct plan *plan, struct r
     struct resolved found = plan->resolved;
     found.tools = (struct resolved_tools){0};
     list_push(arena, &task.tools, as_wasm ? "wasi" : "cc");
-    if (!tools_resolve(arena, &task, plan->config, &found, error))
+    if (!tools_resolve(arena, &task, plan->config, &found, error) ||
+        !check_protected(&found, error))
         return fail_within(error, "command: C needs a compiler");
     *tool = found.tools.items[0];
     return !as_wasm || can_link_for_wasi(arena, tool) ||
@@ -64,10 +67,23 @@ static void grant_the_rest(struct arena *arena, const struct plan *plan, struct 
     list_each (link, &links)
         if (!path_covers(workspace, link->path))
             list_push(arena, &chore->resolved.links, *link);
-    list_each (file, &plan->labelled.files)
-        if (!path_covers(workspace, file->path) &&
-            paths_covering(&chore->resolved.read, file->path))
+}
+
+/* The compiler's own files are not in the candidate's cell, and may have labels too. */
+static bool find_labelled(struct arena *arena, const struct plan *plan, struct plan *chore,
+                          struct error *error)
+{
+    struct plan as_seen = *plan;
+    struct labelled found;
+    as_seen.host = host_paths_derive(arena, &chore->resolved);
+    if (!labelled_find(arena, &as_seen, &found, error))
+        return false;
+    chore->labelled.read = found.read;
+    list_each (file, &found.files)
+        if (!path_covers(working_folder(&plan->resolved), file->path) &&
+            paths_covering(&as_seen.host.read, file->path))
             list_push(arena, &chore->labelled.files, *file);
+    return true;
 }
 
 bool compiler_prepare(struct staging *staging, struct error *error)
@@ -84,7 +100,8 @@ bool compiler_prepare(struct staging *staging, struct error *error)
     list_push(owner->arena, &chore->plan.resolved.tools, compiler);
     grant_the_rest(owner->arena, plan, &chore->plan);
     owner->blueprint.recipe.shared_folder = working_folder(&plan->resolved);
-    return chore_prepare(chore, owner, plan->selection.native_tier, error);
+    return find_labelled(owner->arena, plan, &chore->plan, error) &&
+           chore_prepare(chore, owner, plan->selection.native_tier, error);
 }
 
 static bool start_compiler(struct stage *stage, struct error *error)
@@ -95,6 +112,8 @@ static bool start_compiler(struct stage *stage, struct error *error)
                 working_folder(&stage->owner->plan->resolved));
     if (!chore_start(chore, stage->owner, staging->episode, "compile", error))
         return false;
+    list_each (file, &chore->plan.labelled.read)
+        reads_count(staging->guard->reads, file);
     reads_watch(staging->guard->reads, chore->running.cell.root, &chore->plan.labelled.files,
                 &(struct strings){0});
     return true;
