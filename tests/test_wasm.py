@@ -308,6 +308,19 @@ def test_without_wasmtime_the_tier_is_unavailable_and_the_others_work(hutch, dec
     assert hutch.batch(tasks[:1])[0]["error"]["kind"] == "unavailable"
 
 
+def test_no_build_of_wasmtime_but_the_pinned_one_is_given_sockets(hutch, decoy):
+    library = bytearray((BUILD / "libwasmtime.so").read_bytes())
+    library[library.index(b"GNU\0") + 4] ^= 1  # the first byte of its build ID
+    decoy.env["HUTCH_WASMTIME"] = str(placed(decoy, bytes(library), "other.so"))
+    talk = {"command": [placed(decoy, (SOURCES / "talk.wat").read_text(), "talk.wat")]}
+    plain, connecting = hutch.batch(
+        [{"command": [placed(decoy, module())]}, {**talk, "network": ["mock.test:80"]}]
+    )
+    assert plain["evidence"]["exit_code"] == 0
+    assert connecting["error"]["kind"] == "unavailable"
+    assert "sockets" in connecting["error"]["message"]
+
+
 def test_the_declarations_agree_with_wasmtimes_headers(tmp_path):
     """They come in a crate of the library's version, which cargo checks against its index."""
     version = (PROJECT / "scripts/wasmtime.txt").read_text().split("==")[1].split()[0]

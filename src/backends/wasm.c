@@ -28,6 +28,10 @@ static bool prepare(struct arena *arena, const struct plan *plan, struct bluepri
 {
     if (!wasm_runtime_find(arena, &blueprint->wasm, error))
         return false;
+    if (plan->task->network.count && !blueprint->wasm.has_sockets)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "network: a module gets sockets only from the wasmtime that hutch pins, on "
+                    "x86-64 (unset HUTCH_WASMTIME, and use `make wasmtime` or pip's extra [wasm])");
     wasm_furnish(arena, &blueprint->wasm, blueprint);
     return true;
 }

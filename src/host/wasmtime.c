@@ -22,6 +22,18 @@ static bool read_object(struct resolver *resolver, const char *path, struct foun
     return is_elf;
 }
 
+/* By the build ID, whose note lies near the start. This is that of the pinned wheel for x86-64. */
+static bool is_known_build(struct resolver *resolver, const struct found *library)
+{
+    static const char note[] = "GNU\0\x1f\x6b\xd3\x11\x70\x62\x82\x32\x8f\xa1"
+                               "\x13\x89\x0d\x32\x08\xd6\x1a\xf1\xe8\x84";
+    struct image image;
+    if (!look_inside(resolver, library, &image))
+        return false;
+    fd_close(&image.fd);
+    return memmem(image.head.data, image.head.size, note, sizeof note - 1);
+}
+
 static void add_file(struct arena *arena, struct wasm_runtime *runtime, const char *name,
                      const char *real)
 {
@@ -85,7 +97,8 @@ bool wasm_runtime_find(struct arena *arena, struct wasm_runtime *runtime, struct
             "the wasm tier is unavailable: \"%s\" is not wasmtime's library (fetch it with "
             "`make wasmtime` or pip's extra [wasm], or name one of version 48 in HUTCH_WASMTIME)",
             library_path);
-    *runtime = (struct wasm_runtime){.loader = path_name(runner_elf.interpreter)};
+    *runtime = (struct wasm_runtime){.loader = path_name(runner_elf.interpreter),
+                                     .has_sockets = is_known_build(&resolver, &library)};
     add_file(arena, runtime, WASM_RUNNER, runner.real);
     add_file(arena, runtime, WASMTIME_LIBRARY, library.real);
     library_elf.interpreter = runner_elf.interpreter;

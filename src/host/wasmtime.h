@@ -7,9 +7,11 @@
 #define WASM_RUNNER "hutch-wasm"
 
 struct wasm_runtime {
-    struct links files; /* from the name that the loader looks for to the host's real file;
- the runner and the library come first */
+    /* From the name that the loader looks for to the host's real file. The runner and the library
+     * come first. */
+    struct links files;
     const char *loader; /* the name of one of them */
+    bool has_sockets;   /* the runner knows where this very build keeps its switch for TCP */
 };
 
 /* The library is the file that HUTCH_WASMTIME names, or else the one installed with the runner. */

@@ -5,7 +5,8 @@
 
 /* wasmtime 48 has three switches side by side, for name lookup, UDP and TCP. All start off, and its
  * C API reaches only the first. So that one is found by what its setter changes, and the other two
- * are set beside it. If the bytes are not as expected, nothing is touched and nothing runs. */
+ * are set beside it. Rust may lay them out otherwise in another build, so the supervisor asks for
+ * sockets only from the one that host/wasmtime.c knows. */
 static bool allow_sockets(wasi_config_t *config, struct error *error)
 {
     SCOPED_ARENA(scratch);
