@@ -15,14 +15,9 @@ struct backend {
     /* Adds what the tier needs to a blueprint that already holds the manifest's view. */
     bool (*prepare)(struct arena *arena, const struct plan *plan, struct blueprint *blueprint,
                     struct error *error);
-    /* Replaces the candidate's command by the one that runs it. NULL where it is started as it is.
-     */
-    bool (*wrap)(struct arena *arena, const struct plan *plan, struct launch *launch,
-                 struct error *error);
+    /* Replaces the candidate's command by the one that runs it. NULL where it starts as it is. */
+    void (*wrap)(struct arena *arena, const struct plan *plan, struct launch *launch);
 };
 
-/* Unavailable where this build lacks the tier: a weaker one is never used instead. */
-bool backend_find(const struct selection *selection, const struct backend **backend,
-                  struct error *error);
-
+extern const struct backend *const backends[TIER_MICROVM + 1];
 extern const struct backend wasm_backend, container_backend, gvisor_backend, microvm_backend;

@@ -67,8 +67,7 @@ static void add_folders(struct arena *arena, const struct plan *plan, const stru
 }
 
 /* The module's variables go as arguments: as the runner's own, they would steer its loader. */
-static bool wrap(struct arena *arena, const struct plan *plan, struct launch *launch,
-                 struct error *error)
+static void wrap(struct arena *arena, const struct plan *plan, struct launch *launch)
 {
     struct launch runner = wasm_launch(arena, &plan->task->envelope, "run");
     struct strings *words = &runner.arguments;
@@ -83,7 +82,6 @@ static bool wrap(struct arena *arena, const struct plan *plan, struct launch *la
     ADD_WORDS(arena, words, "--");
     strings_extend(arena, words, &launch->arguments);
     *launch = runner;
-    return true;
 }
 
 const struct backend wasm_backend = {.prepare = prepare, .wrap = wrap};

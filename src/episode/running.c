@@ -36,8 +36,8 @@ bool running_prepare(struct running *running, struct loop *loop, const struct pl
     *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE, .porter = CELL_NONE};
     struct blueprint *blueprint = &running->blueprint;
     running->network = network ? network : running_start_network(running->arena);
-    if (!backend_find(&plan->selection, &running->backend, error) ||
-        !privilege_find(&blueprint->privilege, error))
+    running->backend = backends[plan->selection.tier];
+    if (!privilege_find(&blueprint->privilege, error))
         return false;
     if (!running->network)
         return fail(error, ERROR_INTERNAL, "cannot make the cell's network");
@@ -227,8 +227,8 @@ static bool spawn(struct running *running, struct execution *execution, struct s
     SCOPED_ARENA(scratch);
     struct launch launch = {execution->program, execution->folder, execution->arguments,
                             execution->environment};
-    if (running->backend->wrap && !running->backend->wrap(scratch, running->plan, &launch, error))
-        return false;
+    if (running->backend->wrap)
+        running->backend->wrap(scratch, running->plan, &launch);
     struct cell_command command = {
         launch.program,
         launch.folder,
