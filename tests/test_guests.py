@@ -49,12 +49,14 @@ def entries(walked):
 
 
 def test_another_kernel_shows_the_same_view_and_user(guest):
-    script = f"uname -r; id; hostname; pwd; grep CapEff /proc/self/status; {PROBE} walk /proc /usr"
+    script = "uname -r; id; hostname; pwd; grep CapEff /proc/self/status; "
+    script += f"{PROBE} call unshare; {PROBE} walk /proc /usr"
     fields = {"tools": [PROBE], "files": {"a": ""}}
     ours, *rest = guest.hutch.run(script, **fields).ok().stdout.splitlines()
     theirs, *seen = guest.run(script, **fields).ok().stdout.splitlines()
     assert ours == os.uname().release != theirs
     assert seen[:-1] == rest[:-1]
+    assert seen[-2] == "EPERM"
     assert entries(seen[-1]) == entries(rest[-1])
 
 

@@ -51,6 +51,16 @@ def test_source_is_compiled_out_of_the_way_and_run(hutch, decoy, grants):
 
 
 @pytest.mark.one_user
+def test_a_native_profile_has_ptrace_only_for_a_tool_that_needs_it(hutch):
+    def groups(**fields):
+        return hutch.plan(["p.c"], files={"p.c": ""}, **fields)["profile"]["syscalls"]
+
+    rule = {"tool": "exec", "arguments": {}, "effect": "allow"}
+    assert groups(tools=["cc"]) == ["native", "trace"]
+    assert groups(tools=["true"]) == groups(tools=["cc"], policy=[rule]) == ["native"]
+
+
+@pytest.mark.one_user
 def test_a_compile_error_is_the_candidates_failure(hutch, grants):
     run = hutch.run(["prog.c"], files={"prog.c": "int main(void) { return nothing; }"}, **grants)
     assert (run.outcome, run.exit_code, run.stdout) == ("exited", 1, "")
