@@ -128,3 +128,29 @@ def test_files_are_read_after_the_last_writer_has_died(hutch):
     script = "(while :; do echo x; done > log) & until test -s log; do :; done"
     run = hutch.run(script, release=["file:log", "diff"]).ok()
     assert (run.out / "files/log").read_text().count("x\n") == run.diff.count("+x\n")
+
+
+@pytest.mark.one_user
+@pytest.mark.parametrize("option", ["--evidence", "--out"])
+def test_a_link_in_the_workspace_does_not_choose_where_hutch_writes(hutch, decoy, option):
+    repo, outside = decoy.tree("repo", {".git/config": ""}), decoy.tree("outside", {"file": "x"})
+    names = ["file", "new"] if option == "--evidence" else ["."]
+    inside = ".git/config" if option == "--evidence" else ".git"
+    before = snapshot(outside), snapshot(repo / ".git")
+    for number, target in enumerate([inside, *(outside / name for name in names)]):
+        link = repo / str(number)
+        link.symlink_to(target)
+        assert "link" in hutch.refusal(["true"], option, link, workspace=repo, release=["stdout"])
+    assert (snapshot(outside), snapshot(repo / ".git")) == before
+    hutch.call("run", "-w", repo, option, repo / "plain", "true", check=True)
+
+
+@pytest.mark.one_user
+def test_a_link_in_the_workspace_does_not_choose_what_hutch_reads(hutch, decoy):
+    repo = decoy.tree("repo", {"input": "text"})
+    (repo / "inward").symlink_to("input")
+    (repo / "outward").symlink_to(decoy.canary_file)
+    assert hutch.run(["cat"], "--stdin", repo / "inward", workspace=repo).stdout == "text"
+    assert hutch.run(["cat"], "--stdin", repo / "outward").stdout == decoy.canary
+    for option in ["--stdin", "--patch"]:
+        assert "leads out" in hutch.refusal(["cat"], option, repo / "outward", workspace=repo)

@@ -10,6 +10,7 @@
 #include "cli/show.h"
 #include "cli/summary.h"
 #include "episode/uncontained.h"
+#include "host/grants.h"
 
 struct run {
     task_runner *runner;
@@ -29,6 +30,9 @@ static bool open_destinations(struct arena *arena, struct run *run, struct error
     const struct command_line *line = &run->invocation.line;
     const char *out = option_value(line, "out"), *evidence = option_value(line, "evidence");
     run->out = run->evidence = -1;
+    if (!grants_check_output(&run->plan.host.write, "--out", out, error) ||
+        !grants_check_output(&run->plan.host.write, "--evidence", evidence, error))
+        return false;
     if (out && !out_open(arena, out, &run->out, error))
         return false;
     int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY;

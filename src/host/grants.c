@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/path.h"
+#include "host/operator.h"
 #include "host/trace.h"
 
 enum wanted { WANT_FOLDER, WANT_FILE_OR_FOLDER, WANT_DEVICE };
@@ -65,6 +66,42 @@ static bool check_links(const struct grant *grant, const struct strings *hostile
     return true;
 }
 
+/* Only its links matter here: it may be a pipe, or not exist yet. */
+static struct grant trace_option(struct arena *arena, const char *option, const char *path)
+{
+    struct grant grant = {option, path};
+    struct traced traced;
+    grant.real = trace_path(arena, path, &grant.links, &traced) ? traced.real : "?";
+    return grant;
+}
+
+static bool check_input(struct arena *arena, const char *option, const char *path,
+                        const struct strings *hostile, struct error *error)
+{
+    if (!path)
+        return true;
+    struct grant input = trace_option(arena, option, path);
+    return check_links(&input, hostile, error);
+}
+
+bool grants_check_output(const struct strings *hostile, const char *option, const char *path,
+                         struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    if (!path)
+        return true;
+    if (!path_from_here(scratch, path, &path, error))
+        return false;
+    struct grant output = trace_option(scratch, option, path);
+    list_each (link, &output.links)
+        if (paths_covering(hostile, link->path))
+            return fail(error, ERROR_REFUSED,
+                        "%s: cannot write through \"%s\": that link is the candidate's (name a "
+                        "place outside the workspace)",
+                        option, link->path);
+    return true;
+}
+
 bool grants_resolve(struct arena *arena, const struct task *task, const struct config *config,
                     struct resolved *resolved, struct error *error)
 {
@@ -93,5 +130,6 @@ bool grants_resolve(struct arena *arena, const struct task *task, const struct c
         if (grant->is_file)
             list_push(arena, &resolved->single_files, grant->real);
     }
-    return true;
+    return check_input(arena, "--stdin", task->input_source, &workspace, error) &&
+           check_input(arena, "--patch", task->patch_source, &workspace, error);
 }
