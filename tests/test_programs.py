@@ -93,6 +93,36 @@ def test_a_ceiling_on_tools_bounds_the_command(hutch, decoy):
     assert "ceiling" in hutch.refusal([script])
 
 
+@pytest.mark.one_user
+def test_a_ceiling_allows_the_command_what_a_listed_toolchain_includes(hutch):
+    hutch.configure(ceiling={"tools": ["make"]})
+    assert hutch.plan(["sh"])["manifest"]["tools"] == ["sh"]
+    assert hutch.plan(["sh"], tools=["make"])["manifest"]["tools"] == ["make", "sh"]
+    assert "ceiling" in hutch.refusal(["git"], tools=["make"])
+    label = {"source": "host", "sensitivity": "public", "allowed_sinks": ["*"]}
+    tool = {"command": ["/bin/true"], "label": label}
+    hutch.configure(ceiling={"tools": ["make"]}, host_tools={"make": tool})
+    assert "ceiling" in hutch.refusal(["sh"])
+
+
+@pytest.mark.one_user
+def test_a_hostile_shebang_does_not_pass_the_ceiling_under_another_name(hutch, decoy):
+    """A file in the workspace that is called `python3` is taken for a venv's interpreter."""
+    folder = write_tree(decoy.home / "bin", {"deploy": "#!/bin/sh\n"})
+    decoy.env["PATH"] = f"{folder}:{decoy.env['PATH']}"
+    for tool, name, interpreter in [
+        ("python", "python3", "/bin/sh"),
+        ("python", "python3", "/usr/bin/env cat"),
+        ("sh", "run", folder / "deploy"),
+    ]:
+        files = {name: f"#!{interpreter}\n"}
+        hutch.configure()
+        assert hutch.plan([f"./{name}"], files=files)["manifest"]["tools"] == [tool]
+        hutch.configure(ceiling={"tools": [tool]})
+        assert "ceiling" in hutch.refusal([f"./{name}"], files=files)
+    assert hutch.plan(["./run"], files={"run": "#!/usr/bin/env bash\n"})["tier"] == "container"
+
+
 def test_a_shim_that_hutch_cannot_read_is_refused(hutch, decoy):
     shims = write_tree(decoy.home / ".asdf/shims", {"node": "#!/bin/sh\nexec asdf exec node"})
     decoy.env["PATH"] = f"{shims}:{decoy.env['PATH']}"

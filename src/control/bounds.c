@@ -144,10 +144,13 @@ bool check_variables(const struct variables *env, const struct ceiling *ceiling,
 static bool check_own_tool(const struct resolved *resolved, const struct ceiling *ceiling,
                            struct error *error)
 {
-    if (!ceiling->lists_tools || !resolved->tools.count)
+    if (!ceiling->lists_tools || !resolved->program)
         return true;
     const struct resolved_tool *own = resolved->tools.items;
-    if (strings_contain(&ceiling->tools, own->name))
+    list_each (name, &own->chosen)
+        if (!strings_contain(&resolved->ceiling_tools, *name))
+            return beyond("tools", *name, error);
+    if (strings_contain(&resolved->ceiling_tools, own->name))
         return true;
     list_each (tool, &resolved->tools)
         if (tool->asked_for && paths_covering(&tool->read, resolved->program_file))

@@ -252,6 +252,24 @@ static void order_search_path(struct resolver *resolver, struct resolved_tools *
     tools->items[0].search_path = ordered;
 }
 
+static struct strings tools_within_ceiling(const struct resolver *resolver,
+                                           const struct config *config)
+{
+    struct strings names = {0};
+    list_each (name, &config->ceiling.tools)
+        if (!host_tools_find(&config->host_tools, *name))
+            list_push(resolver->arena, &names, *name);
+    for (size_t i = 0; i < names.count; i++) {
+        const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, names.items[i]);
+        if (!toolchain)
+            continue;
+        list_each (name, &toolchain->includes)
+            if (!strings_contain(&names, *name))
+                list_push(resolver->arena, &names, *name);
+    }
+    return names;
+}
+
 bool tools_resolve(struct arena *arena, const struct task *task, const struct config *config,
                    struct resolved *resolved, struct error *error)
 {
@@ -265,6 +283,7 @@ bool tools_resolve(struct arena *arena, const struct task *task, const struct co
     if (!catalogue_read(arena, config, &resolver.catalogue, error))
         return false;
     collect_named(&resolver);
+    resolved->ceiling_tools = tools_within_ceiling(&resolver, config);
     if (task->command.count &&
         !(resolve_command(&resolver, task->command.items[0], resolved) && check_effort(&resolver)))
         return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]);

@@ -23,6 +23,7 @@ struct resolved_tool {
     struct variables env;       /* what it needs beyond PATH, HOME and LANG */
     struct strings devices;     /* harmless ones beyond null, zero, full, random and urandom */
     struct strings needs;       /* NEED_ names */
+    struct strings chosen;      /* the tools that a hostile shebang led to, by name */
 };
 struct resolved_tools LIST(struct resolved_tool);
 
@@ -35,14 +36,15 @@ struct resolved {
     const char *workspace; /* real, or NULL */
     struct strings read, write, devices;
     struct links links;
-    struct resolved_tools tools; /* the command's own come first */
-    const char *program;         /* what to execute in the cell: absolute, with its links kept */
-    const char *program_file;    /* the real file behind it; for one that `files` or `patch` will
-                                    bring, the same as `program` */
-    const char *home;            /* real, or NULL */
-    struct strings single_files; /* those of `read` and `write` that are not folders */
-    bool as_wasm;                /* the command runs as a module */
-    struct strings protected;    /* both as written and real */
+    struct resolved_tools tools;  /* the command's own come first */
+    const char *program;          /* what to execute in the cell: absolute, with its links kept */
+    const char *program_file;     /* the real file behind it; for one that `files` or `patch` will
+                                     bring, the same as `program` */
+    const char *home;             /* real, or NULL */
+    struct strings single_files;  /* those of `read` and `write` that are not folders */
+    bool as_wasm;                 /* the command runs as a module */
+    struct strings protected;     /* both as written and real */
+    struct strings ceiling_tools; /* those that the ceiling lists, and all that they include */
 };
 
 bool resolved_needs(const struct resolved *resolved, const char *need);

@@ -48,6 +48,14 @@ static bool check_steering(struct resolver *resolver, const struct found *progra
                 program->path);
 }
 
+/* The tool is named after the first toolchain in the chain, so a ceiling must hear of the rest. */
+static void note_choice(struct resolver *resolver, const char *name, const struct found *program)
+{
+    const struct toolchain *toolchain = toolchain_of(resolver, program);
+    if (toolchain || !is_granted(resolver, program->real))
+        list_push(resolver->arena, &resolver->tool->chosen, toolchain ? toolchain->name : name);
+}
+
 static bool add_interpreter(struct resolver *resolver, const struct found *script, const char *name,
                             struct chain chain)
 {
@@ -69,7 +77,11 @@ static bool add_interpreter(struct resolver *resolver, const struct found *scrip
         grant_search_folder(resolver, path_parent(resolver->arena, interpreter.path));
     interpreter.steered |= by_path && script->hostile;
     chain.depth++;
-    return add_link_of_chain(resolver, &interpreter, chain);
+    if (!add_link_of_chain(resolver, &interpreter, chain))
+        return false;
+    if (script->hostile && chain.with_toolchains)
+        note_choice(resolver, name, &interpreter);
+    return true;
 }
 
 static bool add_script_needs(struct resolver *resolver, const struct found *script,
