@@ -154,3 +154,19 @@ def test_a_link_in_the_workspace_does_not_choose_what_hutch_reads(hutch, decoy):
     assert hutch.run(["cat"], "--stdin", repo / "outward").stdout == decoy.canary
     for option in ["--stdin", "--patch"]:
         assert "leads out" in hutch.refusal(["cat"], option, repo / "outward", workspace=repo)
+
+
+@pytest.mark.one_user
+def test_an_absolute_pattern_that_could_match_nothing_is_refused(hutch, decoy):
+    repo, cache = decoy.tree("both/repo"), decoy.tree("cache", {"a": ""})
+    for write, pattern, cure in [
+        ([], f"{repo}/*.xml", '"file:*.xml"'),
+        ([repo.parent], f"{repo}/a/b", '"file:a/b"'),
+        ([], "/**", '"write" grant'),
+        ([cache], "/tmp/report.xml", '"write" grant'),
+        ([cache], cache, '"write" grant'),
+    ]:
+        task = hutch.task_file(["true"], workspace=repo, write=write, release=[f"file:{pattern}"])
+        assert all(cure in hutch.refused(verb, "--task", task) for verb in ["run", "plan"])
+    run = hutch.run(["true"], write=[cache / "a"], release=[f"file:{cache}/a"])
+    assert set(released_files(run)) == {f"{cache}/a".lstrip("/")}

@@ -108,3 +108,13 @@ bool path_matches(const char *pattern, const char *path)
     }
     return want == wanted.count;
 }
+
+/* Only the pattern's leading components need to match. */
+bool path_could_lead_to(const char *pattern, const char *folder)
+{
+    SCOPED_ARENA(scratch);
+    for (const char *slash = pattern; (slash = strchr(slash + 1, '/'));)
+        if (path_matches(text_copy(scratch, pattern, (size_t)(slash - pattern)), folder))
+            return true;
+    return strstr(pattern, "**") && (text_after(pattern, "**") || path_matches(pattern, folder));
+}

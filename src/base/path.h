@@ -38,3 +38,5 @@ int path_compare(const char *a, const char *b);
 void paths_drop_covered(struct strings *paths);
 /* A shell pattern, component by component; a component `**` stands for any number of them. */
 bool path_matches(const char *pattern, const char *path);
+/* Whether anything in `folder` could match `pattern`. */
+bool path_could_lead_to(const char *pattern, const char *folder);

@@ -188,3 +188,35 @@ bool check_ceiling(const struct task *task, const struct resolved *resolved,
                              check_own_tool(resolved, ceiling, error) &&
                              check_envelope(&task->envelope, &ceiling->envelope, error));
 }
+
+static bool reaches_a_write_grant(const struct resolved *resolved, const char *pattern)
+{
+    list_each (path, &resolved->write)
+        if (!path_covers(working_folder(resolved), *path) &&
+            (strings_contain(&resolved->single_files, *path) ? path_matches(pattern, *path)
+                                                             : path_could_lead_to(pattern, *path)))
+            return true;
+    return false;
+}
+
+bool check_release_patterns(const struct task *task, const struct resolved *resolved,
+                            struct error *error)
+{
+    list_each (sink, &task->release) {
+        if (!text_after(*sink, "file:/"))
+            continue;
+        const char *pattern = text_after(*sink, "file:");
+        const char *relative = path_below(working_folder(resolved), pattern);
+        if (relative)
+            return fail(error, ERROR_INVALID,
+                        "release: \"%s\" is in the workspace (name it from there: \"file:%s\")",
+                        *sink, *relative ? relative : "**");
+        if (!reaches_a_write_grant(resolved, pattern))
+            return fail(error, ERROR_INVALID,
+                        "release: \"%s\" can match no file (an absolute pattern is for the files "
+                        "of a \"write\" grant, by their real paths; a relative one is for the "
+                        "workspace)",
+                        *sink);
+    }
+    return true;
+}

@@ -12,3 +12,7 @@ bool check_variables(const struct variables *env, const struct ceiling *ceiling,
                      struct error *error);
 /* Whether `sink`, which may hold a pattern, opens nothing that `sinks` do not. */
 bool releases_cover(const struct strings *sinks, const char *sink);
+/* Refuses a `file:` pattern that could release nothing. Not for an episode of several commands,
+ * whose patterns also say what may be read on request, anywhere in the cell. */
+bool check_release_patterns(const struct task *task, const struct resolved *resolved,
+                            struct error *error);

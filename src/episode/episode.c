@@ -183,6 +183,8 @@ void episode_cancel(void *episode)
 bool episode_run_task(struct episode *episode, struct loop *loop, const struct plan *plan,
                       struct observer observer, struct result *result, struct error *error)
 {
+    if (!check_release_patterns(plan->task, &plan->resolved, error))
+        return false;
     struct execution execution = {
         .program = plan->resolved.program,
         .folder = working_folder(&plan->resolved),

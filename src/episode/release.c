@@ -178,22 +178,12 @@ static bool release_diff(struct releasing *releasing, const struct entries *chan
     return true;
 }
 
-/* Whether anything in `folder` could match: only the pattern's leading components need to. */
-static bool could_lead_to(const char *pattern, const char *folder)
-{
-    SCOPED_ARENA(scratch);
-    for (const char *slash = pattern; (slash = strchr(slash + 1, '/'));)
-        if (path_matches(text_copy(scratch, pattern, (size_t)(slash - pattern)), folder))
-            return true;
-    return strstr(pattern, "**") && (text_after(pattern, "**") || path_matches(pattern, folder));
-}
-
 static bool matches_a_sink(const struct releasing *releasing, const char *name, bool is_folder)
 {
     list_each (sink, releasing->sinks) {
         const char *pattern = text_after(*sink, "file:");
         if (pattern && (pattern[0] == '/') == (name[0] == '/') &&
-            (is_folder ? could_lead_to(pattern, name) : path_matches(pattern, name)))
+            (is_folder ? path_could_lead_to(pattern, name) : path_matches(pattern, name)))
             return true;
     }
     return false;
