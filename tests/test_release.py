@@ -170,3 +170,12 @@ def test_an_absolute_pattern_that_could_match_nothing_is_refused(hutch, decoy):
         assert all(cure in hutch.refused(verb, "--task", task) for verb in ["run", "plan"])
     run = hutch.run(["true"], write=[cache / "a"], release=[f"file:{cache}/a"])
     assert set(released_files(run)) == {f"{cache}/a".lstrip("/")}
+
+
+@pytest.mark.one_user
+def test_long_names_do_not_fill_the_supervisors_memory(hutch):
+    folder = "/".join(["x" * 250] * 15)
+    script = f"mkdir -p {folder}; cd {folder}; seq 9000 | xargs touch"
+    (result,) = hutch.batch([make_task(script, release=["diff"])])
+    assert result["withheld"] == ["diff"]
+    assert result["evidence"]["resource_counters"]["files_omitted"] == 8000

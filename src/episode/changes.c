@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "episode/layers.h"
 
-enum { DEEPEST = 128 };
+enum { DEEPEST = 128, MOST_NAME_BYTES = 32 << 20 };
 
 #define CONFINED (RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
 
@@ -184,6 +184,20 @@ static bool was_in_the_cell(const struct walk *walk, int folder, const char *nam
            ((S_ISREG(mode) || S_ISDIR(mode)) && faccessat(folder, name, R_OK, AT_EACCESS) == 0);
 }
 
+/* A long path costs the cell only its last component, and the supervisor all of them. */
+static void keep(const struct walk *walk, struct entry entry)
+{
+    size_t length = strlen(entry.path);
+    walk->found->name_bytes += length;
+    if (walk->found->name_bytes > MOST_NAME_BYTES) {
+        walk->found->unexamined++;
+        return;
+    }
+    entry.path = text_copy(walk->arena, entry.path, length);
+    entry.below = entry.path + length - strlen(entry.below);
+    list_push(walk->arena, &walk->found->list, entry);
+}
+
 static void walk_entry(const struct walk *walk, const struct folders *in, const char *name)
 {
     SCOPED_ARENA(scratch);
@@ -202,9 +216,7 @@ static void walk_entry(const struct walk *walk, const struct folders *in, const 
     new.st_mode = S_ISDIR(new.st_mode) ? 0 : new.st_mode;
     if ((old.st_mode || new.st_mode) && !is_known_unchanged(walk, path, &old, &new) &&
         !is_unchanged(walk, in, name, &old, &new))
-        list_push(walk->arena, &walk->found->list,
-                  {layer, text_copy(walk->arena, below, strlen(below)),
-                   text_copy(walk->arena, path, strlen(path)), old.st_mode, new.st_mode});
+        keep(walk, (struct entry){layer, below, path, old.st_mode, new.st_mode});
 }
 
 static struct entries walk_layers(struct walk walk, const struct layers *layers)

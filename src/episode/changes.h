@@ -15,7 +15,8 @@ struct entry {
 
 struct entries {
     struct LIST(struct entry) list;
-    int64_t unexamined; /* folders nested too deep, and what could not be read */
+    int64_t unexamined; /* folders nested too deep, what could not be read, and entries too many */
+    size_t name_bytes;  /* of all paths, which bounds the list */
 };
 
 /* The entries that differ from the host's in content, kind or permissions. Under an overlay this
