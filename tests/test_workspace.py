@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from support import HUTCH
 from support.files import snapshot, write_tree
 from support.repos import as_git_sees, commit_all, git
 
@@ -207,3 +208,13 @@ def test_a_second_candidate_finds_no_trace_of_the_first(hutch, decoy, repo):
     assert hutch.run(find, workspace=repo, tools=tools).stdout == ""
     decoy.run(["sh", "-c", leave], cwd=repo, check=True)
     assert len(decoy.run(["sh", "-c", find], cwd=repo).stdout.splitlines()) == 6
+
+
+@pytest.mark.one_user
+def test_a_copy_that_would_fill_the_hosts_memory_is_refused(hutch, decoy):
+    hutch.configure(always_copy=True)
+    repo = decoy.tree("repo", {"sparse": ""})
+    os.truncate(repo / "sparse", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    done = decoy.run(["prlimit", f"--fsize={16 << 20}", HUTCH, "run", "-w", repo, "true"])
+    assert done.returncode == 125
+    assert "half of this host's memory" in done.stderr

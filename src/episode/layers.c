@@ -12,6 +12,7 @@
 #include "base/path.h"
 
 enum { DEEPEST = 256 };
+#define BEYOND_ANY_MEMORY ((int64_t)1 << 60) /* sizes stop here, so that their sum cannot wrap */
 
 /* One walk of a host's tree serves to measure it and, given somewhere to put it, to copy it. */
 struct copying {
@@ -76,7 +77,9 @@ static bool copy_entry(struct copying *copying, int from, const char *name, int 
         return (errno == EACCES && depth > 0) || fail_errno(copying->error, "\"%s\"", name);
     if (to < 0) {
         copying->recipe->store_files++;
-        copying->recipe->store_bytes += is_folder ? 0 : roundup(status.st_size, getpagesize());
+        int64_t size =
+            is_folder ? 0 : roundup(MIN(status.st_size, BEYOND_ANY_MEMORY), getpagesize());
+        copying->recipe->store_bytes = MIN(copying->recipe->store_bytes + size, BEYOND_ANY_MEMORY);
         return !is_folder || copy_folder(copying, source, -1, depth);
     }
     SCOPED_FD copy = is_link ? -1 : make_like(&status, to, new_name);
@@ -103,10 +106,23 @@ bool layer_copy(struct recipe *recipe, const struct layer *layer, int to, struct
            fail_within(error, "cannot copy \"%s\" into the cell", layer->path);
 }
 
+/* No limit of the cell's holds a copy, and holes and hard links make it larger than its source. */
+static bool check_room(const struct layer *layer, int64_t copied_bytes, struct error *error)
+{
+    return copied_bytes <= sysconf(_SC_PHYS_PAGES) * getpagesize() / 2 ||
+           fail(error, ERROR_UNAVAILABLE,
+                "cannot copy \"%s\" into the cell: that would take more than half of this host's "
+                "memory (grant less, or see `hutch doctor` for what an overlay needs)",
+                layer->path);
+}
+
 bool layers_measure(struct blueprint *blueprint, struct error *error)
 {
+    struct recipe *recipe = &blueprint->recipe;
+    int64_t disk = recipe->store_bytes;
     list_each (layer, &blueprint->layers)
-        if (layer->kind == LAYER_COPIED && !layer_copy(&blueprint->recipe, layer, -1, error))
+        if (layer->kind == LAYER_COPIED && !(layer_copy(recipe, layer, -1, error) &&
+                                             check_room(layer, recipe->store_bytes - disk, error)))
             return false;
     return true;
 }
