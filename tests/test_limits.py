@@ -69,6 +69,12 @@ def test_a_full_disk_and_page_cache_are_no_memory_kill(hutch):
     assert os.strerror(errno.ENOSPC) in run.stderr
 
 
+def test_a_copied_workspace_is_not_the_cells_memory(hutch, decoy):
+    hutch.configure(always_copy=True)
+    repo = decoy.tree("repo", {"big": bytes(24 * MIB)})
+    assert hutch.run([PROBE, "memory", 1], workspace=repo, memory="16M").outcome == "exited"
+
+
 def test_address_space_is_not_limited(hutch):
     assert hutch.run([PROBE, "reserve", 64], memory="32M").ok().stdout == "ok\n"
 

@@ -28,6 +28,14 @@ struct survey {
     int descriptors;                  /* the fd folder that is being listed */
 };
 
+static int64_t store_bytes(int store)
+{
+    struct statfs status;
+    return fstatfs(store, &status) == 0
+               ? (int64_t)(status.f_blocks - status.f_bfree) * status.f_bsize
+               : 0;
+}
+
 bool footprint_source_open(struct limited_cell cell, struct footprint_source *source,
                            struct error *error)
 {
@@ -35,7 +43,7 @@ bool footprint_source_open(struct limited_cell cell, struct footprint_source *so
     SCOPED_FD sample = memfd_create("sample", MFD_CLOEXEC);
     if (sample < 0 || fstat(sample, &status) != 0)
         return fail_errno(error, "cannot make a memfd");
-    *source = (struct footprint_source){cell, status.st_dev};
+    *source = (struct footprint_source){cell, status.st_dev, store_bytes(cell.store)};
     return true;
 }
 
@@ -129,11 +137,8 @@ static int64_t segment_bytes(const struct survey *survey)
 /* What is held as files, whether or not any process maps it. */
 static int64_t file_bytes(struct survey *survey, const struct census *census)
 {
-    struct statfs store;
-    int64_t bytes = memfd_bytes(survey, census) + segment_bytes(survey);
-    if (fstatfs(survey->source->cell.store, &store) == 0)
-        bytes += (int64_t)(store.f_blocks - store.f_bfree) * store.f_bsize;
-    return bytes;
+    int64_t written = store_bytes(survey->source->cell.store) - survey->source->copied_bytes;
+    return memfd_bytes(survey, census) + segment_bytes(survey) + larger(written, 0);
 }
 
 static void read_file(const struct survey *survey, const struct process *process, const char *file,
