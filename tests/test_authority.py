@@ -232,6 +232,21 @@ def test_a_run_warns_of_a_rule_on_a_tool_that_does_not_exist(hutch):
 
 
 @pytest.mark.one_user
+@pytest.mark.parametrize("command", [["batch", "-"], ["serve"]], ids=max)
+def test_many_tasks_are_warned_of_each_policy_once(hutch, command):
+    hutch.configure(policy=[rule("Read")])
+    tasks = [{"command": ["true"], "policy": [rule(tool)]} for tool in ("Exec", "Exec", "Write")]
+    tasks[2]["stdin"] = "long" * 20_000
+    lines = tasks if "batch" in command else [{"op": "plan", "task": task} for task in tasks]
+    done = hutch.call(*command, input="\n".join(map(json.dumps, lines)), check=True)
+    assert [line.split(" is neither")[0] for line in done.stderr.splitlines()] == [
+        'hutch: warning: the config\'s policy: rule 1: "Read"',
+        'hutch: warning: line 1: policy: rule 1: "Exec"',
+        'hutch: warning: line 3: policy: rule 1: "Write"',
+    ]
+
+
+@pytest.mark.one_user
 def test_a_tier_that_cannot_see_programs_start_refuses_rules_on_them(hutch):
     assert "cannot enforce" in hutch.refusal("true", hostility="hostile", policy=NO_TOUCH)
 

@@ -13,6 +13,7 @@
 #include "episode/limits.h"
 #include "serve/assignment.h"
 #include "serve/spares.h"
+#include "serve/warnings.h"
 
 /* Results wait for the earlier ones. Past either bound, no more tasks are started. */
 enum { MOST_WAITING = 4096, MOST_WAITING_BYTES = 64 << 20 };
@@ -37,6 +38,7 @@ struct batch {
     struct nursery nursery;
     struct spares spares;
     struct shelf shelf;
+    struct warner warner;
     struct lines input;
     struct job *jobs; /* a ring, from `printed` up to `started` */
     size_t most_running, running, started, printed, waiting_bytes;
@@ -126,9 +128,11 @@ static int find_supervisor(struct batch *batch, struct bytes line)
 {
     enum { WORTH_READING_TWICE = 64 << 10 };
     SCOPED_BUFFER shape = {0};
-    json_t *task = line.size < WORTH_READING_TWICE
+    static const char key[] = "\"policy\"";
+    json_t *task = line.size < WORTH_READING_TWICE || memmem(line.data, line.size, key, strlen(key))
                        ? json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL)
                        : NULL;
+    warn_of_rules(&batch->warner, batch->input.number, json_object_get(task, "policy"));
     shape_of(task, NULL, &shape);
     json_decref(task);
     return spares_take(&batch->spares, &shape);
@@ -242,6 +246,7 @@ int command_batch(int argc, char **argv)
         return report_failure(&batch.error);
     batch.jobs = arena_alloc(arena, MOST_WAITING * sizeof *batch.jobs);
     batch.spares = (struct spares){&batch.loop, &batch.nursery};
+    batch.warner = warner_start(arena, &batch.config, report_warning);
     dispatch(&batch);
     spares_free(&batch.spares);
     nursery_stop(&batch.nursery);

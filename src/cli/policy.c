@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "control/policy.h"
 #include "host/compare.h"
+#include "serve/warnings.h"
 
 #define USAGE "policy (check POLICY <REQUESTS | compare OLD NEW)"
 
@@ -15,31 +16,11 @@ struct loaded {
     struct policy policy;
 };
 
-static void warn_of_policy(const char *name, const struct policy *policy)
-{
-    SCOPED_ARENA(scratch);
-    struct strings warnings = policy_warnings(scratch, policy);
-    list_each (warning, &warnings)
-        report_warning("warning: %s: %s", name, *warning);
-}
-
-/* A run allows what no rule names, so a misspelt tool leaves the intended one open. */
-static void warn_in_a_run(const char *name, const struct policy *policy,
-                          const struct config *config)
-{
-    warn_of_policy(name, policy);
-    list_each (rule, policy)
-        if (!tool_is_built_in(rule->tool) && !host_tools_find(&config->host_tools, rule->tool))
-            report_warning(
-                "warning: %s: rule %td: \"%s\" is neither built in nor a host tool, so the "
-                "rule judges nothing (a rule on a program has the tool \"exec\")",
-                name, rule - policy->items + 1, rule->tool);
-}
-
 void warn_of_policies(const struct config *config, const struct task *task)
 {
-    warn_in_a_run("the config's policy", &config->policy, config);
-    warn_in_a_run("policy", &task->policy, config);
+    SCOPED_ARENA(scratch);
+    struct warner warner = warner_start(scratch, config, report_warning);
+    warn_of_policy(&warner, "policy", &task->policy);
 }
 
 static bool load(struct arena *arena, const char *path, struct loaded *loaded, struct error *error)
@@ -50,7 +31,9 @@ static bool load(struct arena *arena, const char *path, struct loaded *loaded, s
     *loaded = (struct loaded){.written = document.root};
     if (!read_policy(&document, document.root, &loaded->policy, error))
         return fail_within(error, "%s", path);
-    warn_of_policy(path, &loaded->policy);
+    struct strings warnings = policy_warnings(arena, &loaded->policy);
+    list_each (warning, &warnings)
+        report_warning("warning: %s: %s", path, *warning);
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "serve/reply.h"
 #include "serve/spares.h"
 #include "serve/supervisor.h"
+#include "serve/warnings.h"
 
 /* While this much waits in either direction, no more requests are read. */
 enum { MOST_BACKLOG_BYTES = 256 << 20 };
@@ -40,6 +41,7 @@ struct dispatcher {
     struct spares spares;
     struct lines input;
     struct outlet output;
+    struct warner warner;
     struct pendings queued; /* for a supervisor of their own */
     TAILQ_HEAD(, worker) workers;
     size_t running, pending_count, pending_bytes;
@@ -262,6 +264,10 @@ static void route(struct dispatcher *dispatcher, struct bytes line)
                       document_parse(scratch, line, dispatcher->input.number, &request, &error) &&
                       operation_find(&request, &operation, &error);
     json_t *id = json_object_get(request.root, "id");
+    if (understood && operation->scope != SCOPE_DECISION)
+        warn_of_rules(
+            &dispatcher->warner, dispatcher->input.number,
+            json_object_get(json_object_get(request.root, "task") ?: request.root, "policy"));
     if (!understood)
         refuse_line(dispatcher, id, &error);
     else if (operation->scope == SCOPE_DECISION)
@@ -314,6 +320,7 @@ bool serve(struct arena *arena, const struct service *service, struct error *err
     struct dispatcher dispatcher = {service, {arena}, .input = {STDIN_FILENO, DOCUMENT_MAX_BYTES}};
     dispatcher.output = (struct outlet){&dispatcher.loop, STDOUT_FILENO};
     dispatcher.spares = (struct spares){&dispatcher.loop, &dispatcher.nursery};
+    dispatcher.warner = warner_start(arena, service->config, service->notify);
     TAILQ_INIT(&dispatcher.queued);
     TAILQ_INIT(&dispatcher.workers);
     if (!nursery_start(&dispatcher.nursery, supervise_requests, (void *)service, error))

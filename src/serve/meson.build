@@ -7,4 +7,5 @@ sources = files(
   'session.c',
   'spares.c',
   'supervisor.c',
+  'warnings.c',
 )
