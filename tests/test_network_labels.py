@@ -30,7 +30,7 @@ def customers(decoy):
 
 READS = {
     "open": "data = open('customers.csv', 'rb').read()",
-    "another process": "data = os.popen('cat customers.csv').read().encode()",
+    "another process": "import subprocess; data = subprocess.check_output(['cat', 'customers.csv'])",
     "copy": "os.system('cp customers.csv /tmp/copy'); data = open('/tmp/copy', 'rb').read()",
     "rename": "os.rename('customers.csv', 'other'); data = open('other', 'rb').read()",
     "hard link": "os.link('customers.csv', 'other'); data = open('other', 'rb').read()",
@@ -87,21 +87,21 @@ def test_a_request_begun_before_the_read_is_cut_at_it(hutch, decoy, customers):
     code = f"""
 import http.client
 def body():
-    yield b"before"
+    streaming.sock.recv(1, socket.MSG_PEEK)  # "100 Continue": the head has been passed on
     yield open("customers.csv", "rb").read()
-def post(connection, body):
-    connection.request("POST", "/", body)
+def post(connection, body, path="/", **headers):
+    connection.request("POST", path, body, headers)
     with connection.getresponse() as reply:
         print(reply.status), reply.read()
 streaming, idle = (http.client.HTTPConnection("127.0.0.1", {mock.port}) for _ in range(2))
 post(streaming, b"public"), post(idle, b"public")
-post(streaming, body())
-post(idle, open("customers.csv", "rb").read())
+post(streaming, body(), Expect="100-continue")
+post(idle, b"", "/" + open("customers.csv").read())
 """
     policy = [{"tool": "http", "arguments": {}, "effect": "allow"}]
     run = hutch.run(python(code), network=[mock.address], policy=policy, **customers).ok()
     assert run.stdout.split() == ["200", "200", "403", "403"]
-    assert decoy.canary not in str([request.body for request in mock.requests])
+    assert decoy.canary not in str([(request.path, request.body) for request in mock.requests])
     assert denied(run) == [f"net:{mock.address} reason=label"]
 
 
