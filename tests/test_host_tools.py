@@ -123,6 +123,24 @@ def test_a_tool_is_held_to_its_time_and_size(hutch, decoy):
     wait_until(lambda: not decoy.processes())
 
 
+@pytest.mark.one_user
+def test_refused_calls_that_stay_connected_count_against_the_bound(hutch, decoy, note):
+    """Each holds a thread of the broker, which is outside the cell's limits."""
+    hutch.configure(host_tools={"note": note})
+    code = """
+import select
+def overlong_call():
+    call = socket.create_connection(("198.18.0.1", 1))  # where hutch-call connects, in the cell
+    call.sendall(bytes(65537))
+    return call
+calls = [overlong_call() for _ in range(129)]
+print(all(call.recv(1) for call in calls[:-1]), select.select(calls[-1:], [], [], 0.3)[0])
+calls[0].close()
+print(calls[-1].recv(1)[0])
+"""
+    assert hutch.run(python(code), tools=["note"]).ok().stdout == "True []\n125\n"
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_tool_and_its_children_end_with_the_episode(hutch, decoy, ending):
     hutch.configure(host_tools={"slow": {"command": ["sh", "-c", "sleep 60 & sleep 60"]}})

@@ -164,6 +164,5 @@ void serve_tool(struct job *job)
     buffer_free(&call.output);
     fd_close(&call.pipes[INPUT]);
     fd_close(&call.pipes[OUTPUT]);
-    shutdown(job->channel, SHUT_RDWR); /* ends the tool now, however long the client lingers */
-    job_linger(job);
+    job_linger(job); /* at once if a tool was started, since the call was then read to its end */
 }
