@@ -51,7 +51,8 @@ bool policies_inspect(const struct policies *policies, const char *host)
 {
     SCOPED_ARENA(scratch);
     const json_t *value = arena_keep_json(scratch, json_string(host));
-    return inspects(&policies->config, value) || inspects(&policies->task, value);
+    return inspects(&policies->config, value) || inspects(&policies->task, value) ||
+           inspects(&policies->replaced, value);
 }
 
 static bool judges_paths(const struct policy *policy)

@@ -11,7 +11,7 @@
 bool secrets_granted(struct arena *arena, const struct plan *plan, struct secrets *granted,
                      struct error *error);
 
-/* Whether some `http` rule speaks of `host`: its `host` accepts it, or it has none. */
+/* Whether some `http` rule speaks or spoke of `host`: its `host` accepts it, or it has none. */
 bool policies_inspect(const struct policies *policies, const char *host);
 /* Whether some `http` rule speaks of a request's `path`. */
 bool policies_judge_paths(const struct policies *policies);

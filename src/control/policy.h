@@ -19,6 +19,7 @@ bool policy_names(const struct policy *policy, const char *tool);
 /* The two policies of a run. */
 struct policies {
     struct policy config, task;
+    struct policy replaced; /* the task's earlier rules on `http`, whose hosts are still read */
 };
 
 /* For a tool that is on the manifest: each policy that names it must allow. */

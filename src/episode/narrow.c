@@ -74,6 +74,10 @@ bool episode_narrow(struct episode *episode, struct plan *plan, json_t *old, jso
         return false;
     if (episode->guard.warden >= 0 && !warden_replace_rules(episode->guard.warden, rules))
         return fail_errno(error, "cannot reach the warden");
+    /* A host that the new rules leave out must be refused, and not relayed unread. */
+    list_each (rule, &plan->policies.task)
+        if (text_equal(rule->tool, "http"))
+            list_push(episode->arena, &narrowed.policies.replaced, *rule);
     plan->policies = narrowed.policies;
     ledger_note(episode->ledger, "narrowed",
                 json_pack("{sI}", "rules", (json_int_t)json_array_size(rules)));
