@@ -9,6 +9,7 @@ import secrets
 import pytest
 
 from support.mocks import Certificate, Reply, Server, Web, add_address
+from support.serve import Serve
 from test_network import denied, needs, python
 
 pytestmark = pytest.mark.one_user
@@ -78,6 +79,19 @@ def test_basic_credentials_are_swapped_and_taken_out_in_their_encoded_form(api):
     own = base64.b64encode(f"me:{run.stdout.split()[0]}".encode()).decode()
     assert api.seen() == [f"Basic {sent}"]
     assert (run.stdout.count(own), run.stdout.count(sent)) == (2, 0)
+
+
+def test_a_value_is_taken_out_of_json_that_escapes_slashes(api, decoy):
+    decoy.env["API_KEY"] = f'{api.value}/"'
+    quoted = json.dumps(decoy.env["API_KEY"])
+    api.mock.answer = lambda _: Reply((quoted + quoted.replace("/", r"\/")).encode())
+    assert re.fullmatch(f'("{HANDLE.pattern}"){{2}}200', api.curl().stdout)
+
+
+def test_a_value_of_several_lines_goes_in_no_header(api, decoy):
+    decoy.env["API_KEY"] = f"{api.value}\nmore"
+    script = f'curl -s -H "Key: $KEY" {api.url}; curl -s -u "me:$KEY" {api.url}'
+    assert (api.run(script).stdout.count("has a line end"), api.mock.requests) == (2, [])
 
 
 SEARCH = """
@@ -273,6 +287,22 @@ def test_http_rules_judge_each_request_as_the_server_will_read_it(api):
     assert denied(run) == [f"{api.sink} reason=policy"]
 
 
+def test_a_rule_on_connect_closes_the_address_that_a_private_name_needs(api):
+    policy = [{"tool": "connect", "effect": "allow", "arguments": {"host": {"const": "api.test"}}}]
+    run = api.run(f"curl -s {api.url} && ! curl -s {api.mock.url('127.0.0.1')}", policy=policy).ok()
+    assert (len(api.mock.requests), denied(run)) == (1, [f"net:{api.mock.address} reason=policy"])
+
+
+def test_narrowing_never_stops_a_hosts_requests_from_being_read(api, decoy):
+    def allow(**arguments):
+        return [{"tool": "http", "effect": "allow", "arguments": arguments}]
+
+    episode = Serve(decoy).open(tools=["curl"], network=api.network, policy=allow())
+    episode.ask("narrow", policy=allow(host={"const": "other.test"}))
+    assert "refused (policy)" in episode.output(f"curl -s {api.url}")
+    assert api.mock.requests == []
+
+
 def test_only_what_was_judged_reaches_the_server(hutch, decoy):
     mock = Web(decoy)
     head = f"GET / HTTP/1.1\r\nHost: {mock.address}\r\n"
@@ -283,9 +313,13 @@ def test_only_what_was_judged_reaches_the_server(hutch, decoy):
         head + "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + hidden: "400",
         head + "Transfer-Encoding : chunked\r\n\r\n0\r\n\r\n" + hidden: "400",
         head + "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n": "400",
+        head.replace("GET", "CONNECT") + "Content-Length: 5\r\n\r\n": "400",
         head + "A: b\r\n" * 200 + "\r\n": "400",
         head + "A: " + "b" * 70_000 + "\r\n\r\n": "400",
         head + "Connection: upgrade\r\nUpgrade: other\r\n\r\n" + hidden: "200 403",
+        head
+        + "Connection: upgrade\r\nUpgrade: a\r\nContent-Length: 1\r\n\r\n."
+        + hidden: "200 403",
         head + "\r\n" + hidden: "200 403",
     }
     code = f"""
@@ -295,12 +329,13 @@ for attempt in json.load(sys.stdin):
     connection.sendall(attempt.encode())
     print(*re.findall(r"HTTP/1.1 (...)", connection.makefile().read()))
 """
-    policy = [{"tool": "http", "effect": "allow", "arguments": {"method": {"const": "GET"}}}]
+    methods = {"enum": ["GET", "CONNECT"]}
+    policy = [{"tool": "http", "effect": "allow", "arguments": {"method": methods}}]
     run = hutch.run(
         python(code), stdin=json.dumps([*attempts]), network=[mock.address], policy=policy
     )
     assert run.ok().stdout.splitlines() == list(attempts.values())
-    assert [(r.method, r.headers["Upgrade"]) for r in mock.requests] == [("GET", None)] * 2
+    assert [(r.method, r.headers["Upgrade"]) for r in mock.requests] == [("GET", None)] * 3
 
 
 def test_a_private_key_beside_a_trusted_root_stays_out_of_the_cell(api, decoy):

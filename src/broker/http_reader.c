@@ -201,6 +201,9 @@ bool http_read_head(struct http_reader *reader, struct arena *arena, struct head
     while (!reader->has_head)
         if (!advance(reader, error))
             return false;
+    /* llhttp leaves its body unread, so the server would take the next request for that. */
+    if (reader->type == HTTP_REQUEST && reader->parser.method == HTTP_CONNECT)
+        return fail(error, ERROR_INVALID, "CONNECT asks for a tunnel, which no rule could judge");
     const char *coding = "Transfer-Encoding";
     return headers_only_say(&head->headers, coding, "") ||
            strcasecmp(headers_single(&head->headers, coding) ?: "", "chunked") == 0 ||

@@ -71,7 +71,11 @@ static struct bytes value_to_send(const struct header *header, struct swap *swap
     struct bytes credentials = token ? decode(swap->arena, token) : (struct bytes){0};
     if (!credentials.data)
         return swap_in(swap, bytes_of(header->value));
-    const char *sent = encode(swap->arena, swap_in(swap, credentials));
+    struct bytes swapped = swap_in(swap, credentials);
+    /* Left to be refused: a reply is scrubbed line by line, and would keep a value of several. */
+    if (swap->uses && !is_header_value(swapped))
+        return swapped;
+    const char *sent = encode(swap->arena, swapped);
     if (!text_equal(sent, token))
         swap_add_form(swap, token, sent);
     return bytes_of(text_format(swap->arena, BASIC "%s", sent));

@@ -68,7 +68,7 @@ void handles_find(struct arena *arena, struct bytes text, struct strings *handle
     }
 }
 
-void swap_add_form(struct swap *swap, const char *inside, const char *outside)
+static void add_once(struct swap *swap, const char *inside, const char *outside)
 {
     list_each (form, &swap->forms)
         if (text_equal(form->outside, outside))
@@ -76,13 +76,21 @@ void swap_add_form(struct swap *swap, const char *inside, const char *outside)
     list_push(swap->arena, &swap->forms, {inside, outside});
 }
 
-static const char *as_in_json(struct arena *arena, const char *value)
+static const char *as_in_json(struct arena *arena, const char *value, size_t flags)
 {
-    char *quoted = json_dumps(arena_keep_json(arena, json_string(value)), JSON_ENCODE_ANY);
+    char *quoted = json_dumps(arena_keep_json(arena, json_string(value)), JSON_ENCODE_ANY | flags);
     if (!quoted)
         abort();
     arena_defer(arena, free, quoted);
     return text_copy(arena, quoted + 1, strlen(quoted) - 2);
+}
+
+/* Some writers of JSON escape a slash, and keys in base64 often have one. */
+void swap_add_form(struct swap *swap, const char *inside, const char *outside)
+{
+    add_once(swap, inside, outside);
+    add_once(swap, inside, as_in_json(swap->arena, outside, 0));
+    add_once(swap, inside, as_in_json(swap->arena, outside, JSON_ESCAPE_SLASH));
 }
 
 struct swap swap_begin(struct arena *arena, const struct vault *vault,
@@ -93,7 +101,6 @@ struct swap swap_begin(struct arena *arena, const struct vault *vault,
         if (strings_contain(handles, value->inside)) {
             list_push(arena, &swap.values, *value);
             swap_add_form(&swap, value->inside, value->outside);
-            swap_add_form(&swap, value->inside, as_in_json(arena, value->outside));
         }
     return swap;
 }

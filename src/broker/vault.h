@@ -34,7 +34,7 @@ struct swap swap_begin(struct arena *arena, const struct vault *vault,
 struct bytes swap_in(struct swap *swap, struct bytes text);
 /* Fails if there were too many, since a value may be far longer than its handle. */
 bool swap_check(const struct swap *swap, struct error *error);
-/* Notes that a value was sent in a further encoding. */
+/* Notes that a value was sent in a further encoding, which is UTF-8. */
 void swap_add_form(struct swap *swap, const char *inside, const char *outside);
 /* `text` without any form of a value. */
 struct bytes swap_out(const struct swap *swap, struct bytes text);
