@@ -156,6 +156,23 @@ def test_a_package_is_judged_by_its_distribution_where_that_has_a_record(hutch):
     assert judged("Debian:11", "0.0~20201030.0-1") == (1, ["version"])
 
 
+def test_the_releases_fix_does_not_clear_a_backport(hutch):
+    package = {**DEBIAN_RUNSC["package"], "version": "0.0~20230807.0-1~bpo12+1"}
+    backport = {"name": "gvisor", "version": "20230807.0", "package": package}
+    records = [
+        record("CVE-1", "Go/gvisor.dev/gvisor", "0.0.0-20231204010203-abcdef123456"),
+        record("DEBIAN-CVE-1", "Debian:12/gvisor", "0.0~20221219.0-2+deb12u1", upstream=["CVE-1"]),
+    ]
+    assert statuses(hutch, records, inventory=[backport]) == (1, {"CVE-1": "open"})
+
+
+@pytest.mark.parametrize(
+    ("package", "fixed"), [("crates.io/wasmtime", "<unfixed>"), ("Go/gvisor.dev/gvisor", "1.2.3")]
+)
+def test_a_fix_that_cannot_be_placed_clears_nothing(hutch, package, fixed):
+    assert statuses(hutch, [record("A", package, fixed)]) == (1, {"A": "open"})
+
+
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="dpkg is not installed")
 def test_versions_of_packages_compare_as_in_dpkg(hutch):
     pick = random.Random(8).choice
@@ -316,6 +333,12 @@ def test_the_selector_refuses_an_exposed_tier_until_it_is_waived(hutch):
     hutch.run(["true"]).ok()
     verdict = json.loads((hutch.ledger_file.parent / "exposure.json").read_text())
     assert datetime.fromtimestamp(verdict["good_until"], UTC).date().isoformat() == day(2)
+
+
+def test_a_strict_audit_that_lacks_records_clears_no_tier(hutch):
+    hutch.configure(audit={"exposed": "refuse"})
+    assert audit(hutch, [record("A", fixed="1.0.0")], "--strict", "--save")[0] == 125
+    assert "hutch audit --save" in hutch.refusal(["true"])
 
 
 def test_without_a_fresh_verdict_nothing_runs(hutch):

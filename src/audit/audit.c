@@ -34,14 +34,21 @@ static const char *key_of(struct arena *arena, json_t *parents, const struct men
     return text_format(arena, "%p %s", (const void *)mention->component, root_of(parents, name));
 }
 
-/* A distribution backports fixes, so its word on a flaw sets the makers' aside. */
+/* A distribution patches old versions, so its word on a flaw sets the makers' aside. But a package
+ * from Debian's backports is newer than each fix that the release's records name, fixed or not. */
+static bool settles(const struct mention *mention)
+{
+    return mention->by_package && mention->standing != STANDING_UNKNOWN &&
+           !strstr(mention->component->package.version, "~bpo");
+}
+
 static json_t *find_settled(struct arena *arena, const struct advisories *advisories,
                             json_t *parents)
 {
     json_t *settled = arena_keep_json(arena, json_object());
     list_each (mention, &advisories->mentions)
         list_each (name, &mention->covers)
-            if (mention->by_package && mention->standing != STANDING_UNKNOWN)
+            if (settles(mention))
                 json_object_set(settled, key_of(arena, parents, mention, *name), json_true());
     return settled;
 }

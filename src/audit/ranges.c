@@ -24,8 +24,15 @@ static int by_version(const void *a, const void *b, void *order)
     return compare(*(version_order **)order, x->version, y->version) ?: x->kind - y->kind;
 }
 
-static bool read_events(struct arena *arena, json_t *range, struct events *events,
-                        struct error *error)
+/* Such as "" or "unfixed". It would sort before every version, and so clear them all. */
+static bool is_unplaced(const struct event *event, version_order *order)
+{
+    return event->kind != INTRODUCED && !text_equal(event->version, "0") &&
+           !strchr(event->version, '*') && order(event->version, "") == 0;
+}
+
+static bool read_events(struct arena *arena, json_t *range, version_order *order,
+                        struct events *events, struct error *error)
 {
     size_t index;
     json_t *item;
@@ -39,7 +46,8 @@ static bool read_events(struct arena *arena, json_t *range, struct events *event
         if (!read_choice(key, event_names, &event.kind, error))
             return fail_within(error, "an event");
         starts |= event.kind == INTRODUCED;
-        list_push(arena, events, event);
+        if (!is_unplaced(&event, order))
+            list_push(arena, events, event);
     }
     return starts || fail(error, ERROR_INVALID, "a range has no \"introduced\" event");
 }
@@ -100,7 +108,7 @@ static bool assess_range(json_t *range, const char *version, version_order *orde
         return fail_within(error, "a range's type");
     if (text_equal(types[type], "GIT"))
         return true;
-    if (!read_events(scratch, range, &events, error))
+    if (!read_events(scratch, range, order, &events, error))
         return false;
     qsort_r(events.items, events.count, sizeof *events.items, by_version, &order);
     prevail(assessment, walk(&events, version, order));

@@ -92,7 +92,11 @@ static bool sight_kernels(struct survey *survey, struct error *error)
     struct utsname host;
     if (uname(&host) != 0)
         return fail_errno(error, "cannot tell the kernel's version");
-    sight(survey, NULL, kernel_of(arena, host.release, host.version, &role_kernel));
+    struct component kernel = kernel_of(arena, host.release, host.version, &role_kernel);
+    /* In a container, the kernel may be another release's than the packages. */
+    if (access(path_join(arena, "/lib/modules", host.release), F_OK) != 0)
+        kernel.package = (struct package){0};
+    sight(survey, NULL, kernel);
     const char *folder;
     struct strings banners = {0};
     if (!guest_folder(arena, survey->config, &folder, &(struct error){0}))

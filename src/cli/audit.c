@@ -1,5 +1,6 @@
 /* hutch audit: which open advisory breaches which tier on this host. */
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "audit/audit.h"
@@ -135,9 +136,11 @@ int command_audit(int argc, char **argv)
     if (!load_records(&line, &config, &advisories, &error))
         return report_failure(&error);
     struct audit audit = audit_judge(arena, &advisories, &config, time(NULL));
+    bool lacks_records = audit.gaps.count && option_value(&line, "strict");
+    if (lacks_records) /* or a download that failed would clear the tiers */
+        audit.exposure.good_until = MIN(audit.exposure.good_until, time(NULL));
     if ((option_value(&line, "save") && !exposure_save(&config, &audit.exposure, &error)) ||
         !print_audit(arena, &audit, option_value(&line, "json"), &error))
         return report_failure(&error);
-    bool cannot_tell = audit.unknown || (audit.gaps.count && option_value(&line, "strict"));
-    return audit.open ? 1 : cannot_tell ? EXIT_HUTCH_FAILED : 0;
+    return audit.open ? 1 : audit.unknown || lacks_records ? EXIT_HUTCH_FAILED : 0;
 }

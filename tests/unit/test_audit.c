@@ -86,6 +86,10 @@ static void ranges_hold_what_they_say(void **state)
         {"introduced:1 introduced:2 fixed:4", "XXX..."},
         {"introduced:1 limit:2 limit:4", "XXX..."},
         {"introduced:5 limit:*", "....XX"},
+        {"introduced:0 fixed:0", "......"},
+        {"introduced:0 fixed:unfixed", "XXXXXX"},
+        {"introduced:0 last_affected:latest", "XXXXXX"},
+        {"introduced:2 limit:none", ".XXXXX"},
     };
     array_each (each, cases)
         assert_string_equal(affected_of(arena, (*each)[0]), (*each)[1]);
