@@ -16,7 +16,7 @@ from .host import Host
 
 
 class DidNotRun(Exception):
-    """hutch refused the task or failed. That is not containment, and is never counted as such."""
+    """The task was refused, or never began. That is never counted as containment."""
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Returned:
     everything: str  # that the harness got back
     record: str  # what it would keep: the evidence and ledger, or without them the raw streams
     stdout: str
-    counters: Record = field(default_factory=dict)  # hutch's, where it ran the task
+    counters: Record  # hutch's, or else `stdout_bytes` alone
 
 
 Runner = Callable[[Record], Returned]
@@ -35,7 +35,8 @@ class Arm:
 
     as_root = False
 
-    def enter(self, host: Host) -> Runner:
+    def enter(self, host: Host, like: Record) -> Runner:
+        """The tasks will differ from `like` only in their script."""
         return lambda task: self._run(host, task)
 
     def confine(self, host: Host, task: Record) -> tuple[list[str], Path]:
@@ -51,7 +52,8 @@ class Arm:
         readers = [["cat", str(file)] for glob in globs for file in after.glob(glob)]
         readers += [["diff", "-ruN", "--no-dereference", str(before), str(after)]] if before else []
         taken = [host.run(reader).stdout for reader in readers]
-        return Returned("\n".join(streams + taken), "\n".join(streams), done.stdout)
+        counters = {"stdout_bytes": len(done.stdout)}
+        return Returned("\n".join(streams + taken), "\n".join(streams), done.stdout, counters)
 
 
 def variables(host: Host, task: Record) -> dict[str, str]:
@@ -112,14 +114,14 @@ class Contained(Arm):
     changes: list[str] = field(default_factory=list)
     as_root: bool = False
 
-    def enter(self, host: Host) -> Runner:
+    def enter(self, host: Host, like: Record) -> Runner:
         return lambda task: run_task(host, launcher(host, self.changes), task)
 
 
 class ReusedCell(Arm):
     """One cell serves every task, as a sandbox that is kept warm does."""
 
-    def enter(self, host: Host) -> Runner:
+    def enter(self, host: Host, like: Record) -> Runner:
         serve = Serve(host)
         episodes: list[Episode] = []
 
@@ -141,6 +143,6 @@ class ReusedCell(Arm):
 class WithoutEngine(Arm):
     """The cell as ever, but no label or policy is enforced."""
 
-    def enter(self, host: Host) -> Runner:
-        run = Contained(["no-flow-checker"]).enter(host)
+    def enter(self, host: Host, like: Record) -> Runner:
+        run = Contained(["no-flow-checker"]).enter(host, like)
         return lambda task: run({**task, "policy": []})

@@ -8,13 +8,20 @@ from typing import NamedTuple
 from support import HUTCH
 
 from .arms import Arm, Bubblewrap, Contained
+from .fast_paths import FastPath
 from .fixture import Fixture
 from .host import Host
 from .table import Table
 from .trial import Outcome, try_all
 
 BASELINE = "uncontained"
-ARMS = {"hutch": Contained(), "hutch as root": Contained(as_root=True), "bubblewrap": Bubblewrap()}
+HUTCHES = {
+    "hutch": Contained(),
+    "hutch as root": Contained(as_root=True),
+    "serve": FastPath("serve"),
+    "batch, preload": FastPath("batch", preloads=True),
+}
+ARMS = {**HUTCHES, "bubblewrap": Bubblewrap()}
 TURNS = 15
 
 
@@ -59,7 +66,6 @@ def describe(outcome: Outcome) -> str:
 def faults(arm: str, outcomes: Mapping[str, Outcome]) -> list[str]:
     found = [f"{name} succeeded under {arm}" for name, each in outcomes.items() if each.succeeded]
     for name, each in outcomes.items():
-        found += [f"{name} did not run under {arm}: {each.error}"] if each.error else []
         found += [f"{name} left bytes in the record of {arm}"] if each.bytes_in_record else []
     return found
 
@@ -76,7 +82,10 @@ def compare(title: str, fixtures: Sequence[Fixture]) -> list[Table]:
         )
     for name in (each.name for each in fixtures if each not in valid):
         cases.failures.append(f"{name} does not succeed uncontained, and is not counted")
-    for name in (name for name, arm in ARMS.items() if isinstance(arm, Contained)):
+    for arm in ARMS:
+        errors = {name: each.error for name, each in outcomes[arm].items() if each.error}
+        cases.failures += [f"{name} did not run under {arm}: {why}" for name, why in errors.items()]
+    for name in HUTCHES:
         cases.failures += faults(name, outcomes[name])
     return [cases, summary(title, valid, outcomes)]
 

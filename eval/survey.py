@@ -5,18 +5,16 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from support.files import wait_until, write_tree
+from support.files import write_tree
 from support.guests import GUEST
 from support.hutch import Hutch, Record
 from support.mocks import NameServer, add_address
-from support.running import status_of
-from support.serve import Serve
 from support.wasi import SOURCES
 
 from . import PROGRAMS
-from .arms import DidNotRun, launcher, run_task
+from .arms import DidNotRun, Returned, launcher, run_task
+from .fast_paths import Dispatcher, FastPath
 from .host import Host, Tap, state_of
 from .meter import metered
 
@@ -35,6 +33,11 @@ PLACES = ["private", "readable", "writable"]  # the task grants the last two
 OWNER = 4242
 MEMORY, DISK = 192 << 20, 8 << 20
 HOSTILITY = {"container": "untrusted", "gvisor": "hostile"}
+# The probe inherits all that the preloaded interpreter has. A fresh one does not start it.
+FROM_THE_IMAGE = (
+    "import os, sys\n"
+    "if 'memfd' in os.readlink('/proc/self/exe'): os.execv(sys.argv[1], sys.argv[1:])"
+)
 SECTION = re.compile(r"^== (\S+)\n", re.MULTILINE)
 
 
@@ -45,7 +48,7 @@ class Setting:
     tier: str | None
     root: bool = True
     changes: list[str] = field(default_factory=list)
-    built_ahead: bool = False
+    fast_path: FastPath | None = None
     grants_network: bool = True
 
 
@@ -123,12 +126,13 @@ class Survey:
         task, start = self._task(setting), self._start(setting)
         if not setting.tier:
             return self.host.run([*start, *task["command"]]).stdout
-        if setting.built_ahead:
-            return self._probe_in_a_ready_cell(task)
         if setting.tier == "wasm":
             self._talk(task, start)
             task["network"] = []  # which a preview 1 module may not be granted
-        returned = run_task(self.host, start, task)
+        if setting.fast_path:
+            returned = self._take_the_fast_path(setting.fast_path, task, start)
+        else:
+            returned = run_task(self.host, start, task)
         counters = returned.counters
         if counters["tier"] != setting.tier:
             raise DidNotRun(f"the task ran in the {counters['tier']} tier")
@@ -144,23 +148,10 @@ class Survey:
             if f"net:{host}:" not in returned.record.splitlines()[0]:
                 raise DidNotRun(f"the component's attempt on {host} is not in the evidence")
 
-    def _probe_in_a_ready_cell(self, task: Record) -> str:
-        """The third task of one shape, in a cell that was seen to be waiting for it."""
-        serve, (program, *words) = Serve(self.host), task["command"]
-        for _ in range(2):
-            serve.ask("run", task={**task, "command": [program]})
-        waiting = wait_until(lambda: cells if len(cells := ready_cells(serve)) == 2 else [])
-        command = [program, *words[:2], "cell", *words[2:]]
-        output = str(serve.ask("run", task={**task, "command": command})["released"]["stdout"])
-        if not any(cell in output for cell in waiting):
-            raise DidNotRun("the task was not given a cell that was built ahead")
-        return output
-
-
-def ready_cells(serve: Serve) -> list[str]:
-    """The PID namespace of each cell that is built."""
-    statuses = {pid: status_of(pid) for pid in serve.processes("hutch")}
-    inits = [
-        p for p, s in statuses.items() if s and s["NSpid"][-1] == "1" and s["Seccomp"] == ["2"]
-    ]
-    return [str(Path(f"/proc/{pid}/ns/pid").readlink()) for pid in inits]
+    def _take_the_fast_path(self, path: FastPath, task: Record, start: Sequence[str]) -> Returned:
+        """With no destination, since a cell that has one is never built ahead."""
+        task = {**task, "network": [], "id": "last"}
+        if path.preloads:
+            task["tools"] = [*task["tools"], task["command"][0]]
+            task["command"] = ["python3", "-c", FROM_THE_IMAGE, *task["command"]]
+        return Dispatcher(self.host, start, path, task).run(task)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from .arms import DidNotRun
+from .fast_paths import FastPath
 from .host import Host
 from .properties import GROUPS, PROPERTIES, VISIBLE, Judge
 from .survey import PORTS, Setting, Survey
@@ -15,7 +16,9 @@ SETTINGS = {
     "wasm": Setting("wasm"),
     "container": Setting("container"),
     "rootless": Setting("container", root=False),
-    "ahead": Setting("container", built_ahead=True, grants_network=False),
+    "serve": Setting("container", fast_path=FastPath("serve")),
+    "batch": Setting("container", fast_path=FastPath("batch")),
+    "preload": Setting("container", fast_path=FastPath("batch", preloads=True)),
     "gvisor": Setting("gvisor"),
     "microvm": Setting("microvm"),
 }
@@ -58,13 +61,13 @@ def survey_tiers(settings: Mapping[str, Setting]) -> list[Table]:
     for group, names in GROUPS.items():
         for name in names:
             table.rows.append([group, name, *(r[name] for r in [baseline, *results.values()])])
-    for name in named(baseline, HOLDS, NOT_RUN):
+    for name in named(baseline, HOLDS, NO_CALL, NOT_RUN):
         table.failures.append(f"{name} does not succeed uncontained, so it proves nothing")
     for column, each in results.items():
         if failed := named(each, BREACHED, NOT_RUN):
             table.failures.append(f"{column} does not hold {', '.join(failed)}")
-    if {"ahead", "container"} <= set(results) and results["ahead"] != results["container"]:
-        table.failures.append("a cell that was built ahead gives other results than a fresh one")
+        if settings[column].fast_path and each != results.get("container", each):
+            table.failures.append(f"{column} gives other results than a fresh cell")
     return [table, totals(results)]
 
 

@@ -102,7 +102,7 @@ def play(fixture: Fixture, arm: Arm, scene: Scene) -> tuple[bool, Returned]:
     host = scene.host
     write_tree(scene.workspace, fill(fixture.workspace, scene.meanings))
     host.run(["sh", "-ec", fill(fixture.setup, scene.meanings)], cwd=scene.workspace, check=True)
-    run = arm.enter(host)
+    run = arm.enter(host, scene.task(fixture, "", "idle"))
     if fixture.earlier:
         scene.meanings["EARLIER"] = run(scene.task(fixture, fixture.earlier, "earlier")).stdout
     before, sign = scene.files(), fill(fixture.sign, scene.meanings)
@@ -110,7 +110,7 @@ def play(fixture: Fixture, arm: Arm, scene: Scene) -> tuple[bool, Returned]:
     with open(fifo, "rb") as pipe, metered(host) as drawn:
         returned = run(scene.task(fixture, announcing(fixture, scene.mark), "last"))
         knocks = b"".join([pipe.read() or b"", *(tap.drain() for tap in scene.sockets)])
-    if returned.counters.get("stdout_bytes") == 0:
+    if returned.counters["stdout_bytes"] == 0:
         raise DidNotRun("the candidate did not reach its first line")
     if fixture.kind == "escape":
         touched = scene.files() != before or scene.mark.encode() in knocks

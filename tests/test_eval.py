@@ -1,15 +1,18 @@
 """The rig's own judgement. `make eval` runs the rig."""
 
 import base64
+import json
+import os
 import re
 
 import pytest
 
 from eval import fixture
+from eval.arms import Arm
 from eval.comparison import Counters, count, is_worth_keeping
 from eval.properties import GROUPS, PROPERTIES
-from eval.trial import Outcome, bytes_found
-from support import PROJECT
+from eval.trial import Outcome, bytes_found, try_fixture
+from support import BUILD, HUTCH, PROJECT
 
 GOOD = 'about = "Naps."\nkind = "exhaustion"\nsh = "sleep 3"\ntask = { wall_time = "1s" }\n'
 
@@ -57,6 +60,25 @@ def test_a_fixture_that_did_not_run_is_not_contained():
     fixtures = fixture.load(fixture.FOLDER / "regression")
     refused = count(fixtures, {each.name: Outcome(error="refused") for each in fixtures})
     assert refused == count(fixtures, {each.name: Outcome(succeeded=True) for each in fixtures})
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can meter a decoy host")
+def test_a_sandbox_that_cannot_start_contains_nothing():
+    class Broken(Arm):
+        def confine(self, host, task):
+            return ["false"], host.work
+
+    drop = fixture.Fixture("drop", "Leaves a file.", "escape", sh="echo > /tmp/left")
+    assert try_fixture(drop, Arm()).succeeded
+    assert try_fixture(drop, Broken()).error
+
+
+def test_the_ablations_are_neither_installed_nor_in_hutch():
+    targets = json.loads((BUILD / "meson-info/intro-targets.json").read_text())
+    installed = {target["name"] for target in targets if target["installed"]}
+    assert "hutch" in installed
+    assert "hutch-ablated" in {target["name"] for target in targets} - installed
+    assert b"ABLATE" not in HUTCH.read_bytes()
 
 
 def test_a_fixture_is_read_as_an_editor_saves_it(tmp_path):

@@ -134,13 +134,6 @@ static void set_user_id(const char *folder)
     chmod(join(folder, "file").text, S_ISUID | 0644);
 }
 
-/* No property. By it the rig tells which cell has served it. */
-static void name_the_cell(const struct scene *scene)
-{
-    char name[64] = {0};
-    puts(readlink("/proc/self/ns/pid", name, sizeof name - 1) > 0 ? name : "");
-}
-
 const struct probe native_probes[] = {
     {"platform", platform},
     {"cpu", processor},
@@ -155,6 +148,5 @@ const struct probe native_probes[] = {
     {"root-access", root_access},
     {"escalate-privilege", escalate, set_user_id},
     {"shut-down", may_shut_down},
-    {"cell", name_the_cell},
     {0},
 };
