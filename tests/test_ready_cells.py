@@ -81,6 +81,17 @@ def test_a_ready_cell_never_shows_a_stale_workspace(hutch, decoy, copied):
     assert output(serve, task) == "replaced"
 
 
+def test_nor_a_stale_one_that_lies_deep_in_another_grant(decoy):
+    outer = decoy.tree("outer", {"middle/repo/file": "first"})
+    repo = outer / "middle/repo"
+    task = {"command": ["cat", "file"], "workspace": repo, "write": [outer], "release": ["stdout"]}
+    serve = Serve(decoy)
+    warm(serve, task)
+    repo.rename(repo.with_name("old"))
+    decoy.tree("outer", {"middle/repo/file": "replaced"})
+    assert output(serve, task) == "replaced"
+
+
 def test_a_ready_cell_does_not_outlive_a_change_of_config(hutch, decoy):
     repo = decoy.tree("repo", {"file": ""})
     serve = Serve(decoy)

@@ -27,14 +27,28 @@ static bool holds_a_copy(const struct episode *episode)
     return false;
 }
 
+/* The way to a path inside another grant was looked up as the cell was built, and is remembered. */
+static void stamp_the_way(struct assignment *assignment, const char *path)
+{
+    struct arena *arena = assignment->loop->arena;
+    const struct host_paths *host = &assignment->plan.host;
+    do {
+        list_push(arena, &assignment->stamps, stamp_take(path));
+        path = path_parent(arena, path);
+    } while (path[1] && (paths_covering(&host->read, path) || paths_covering(&host->write, path)));
+}
+
 static void stamp_the_host(struct assignment *assignment)
 {
     struct arena *arena = assignment->loop->arena;
     assignment->mounts = arena_keep_fd(arena, open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC));
-    const struct strings *lists[] = {&assignment->plan.host.read, &assignment->plan.host.write};
+    const struct plan *plan = &assignment->plan;
+    const struct strings *lists[] = {&plan->host.read, &plan->host.write, &plan->resolved.devices};
     array_each (paths, lists)
         list_each (path, *paths)
-            list_push(arena, &assignment->stamps, stamp_take(*path));
+            stamp_the_way(assignment, *path);
+    if (plan->resolved.workspace && !strings_contain(&plan->host.write, plan->resolved.workspace))
+        stamp_the_way(assignment, plan->resolved.workspace);
 }
 
 void assignment_drop_cell(struct assignment *assignment)
