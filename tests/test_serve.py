@@ -1,6 +1,7 @@
 """The protocol of `hutch serve`, and its episodes."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -107,6 +108,18 @@ def test_ending_a_command_kills_all_its_children_and_no_others(serve, ending):
     assert outcome(serve.reply(number)) == ending
     wait_until(lambda: serve.processes("sleep") == [earlier])
     assert not episode.ended
+
+
+@one_user
+def test_a_command_that_is_cancelled_during_its_patch_never_starts(serve):
+    episode = serve.open()
+    patch = "--- /dev/null\n+++ b/file\n@@ -0,0 +1 @@\n+new\n"
+    os.kill(serve.process.command_pid, signal.SIGSTOP)  # so that both requests come together
+    number = episode.start(["sleep", "20"], patch=patch)
+    serve.send("cancel", request=number)
+    os.kill(serve.process.command_pid, signal.SIGCONT)
+    assert "cancelled before" in serve.reply(number)["error"]["message"]
+    assert episode.output("cat file") == "new\n"
 
 
 @one_user

@@ -142,6 +142,8 @@ static bool exec(struct session *session, const struct document *request, json_t
     if (!episode_patch(episode, command.patch, error) ||
         !find_program(arena, session, &execution, error))
         return false;
+    if (session->cancelled)
+        return fail(error, ERROR_REFUSED, "cancelled before it started (its patch was applied)");
     session->commands_left--;
     if (!episode_run(arena, episode, &execution, &command.release, &result, error))
         return false;

@@ -7,6 +7,7 @@ struct session {
     struct assignment assigned;
     json_t *policy; /* the task's rules as they now stand, or NULL */
     int64_t commands_left;
+    bool cancelled; /* the request that is being served */
 };
 
 /* With the task, plan and bounds filled in. On failure it has been closed again. */

@@ -38,6 +38,7 @@ static void heed_cancellations(void *context)
 {
     struct supervisor *supervisor = context;
     for (struct bytes line; supervisor->busy && lines_next(&supervisor->requests, &line);) {
+        supervisor->session.cancelled = true;
         if (supervisor->is_open)
             running_interrupt(&supervisor->session.assigned.episode.running, OUTCOME_CANCELLED);
         else
@@ -69,6 +70,7 @@ static bool await_request(struct arena *arena, struct supervisor *supervisor,
             loop_turn(&supervisor->loop);
     }
     supervisor->busy = true;
+    supervisor->session.cancelled = false;
     loop_at(&supervisor->loop, 0, heed_cancellations, supervisor); /* one may have come with it */
     bool parsed = document_parse(arena, line, 1, request, &(struct error){0});
     request->text = (struct bytes){0}; /* the buffer moves on, and an id says more than a line */
