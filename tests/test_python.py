@@ -302,6 +302,24 @@ def test_an_episode():
             episode.exec(["true"])
 
 
+def test_requests_keep_their_order_whatever_their_size_and_however_full_the_pipe(client):
+    with hutch.Episode(release=["stdout"]) as episode:
+        os.kill(client.pid, signal.SIGSTOP)
+        sizes = [*[3000] * 30, 200_000, 1, 5000, 1]
+        for n, size in enumerate(sizes):
+            episode.submit(["sh", "-c", f"echo {n} $(wc -c) >> log"], stdin="x" * size)
+        unreadable = episode.submit(["true"], timeout=10**30)
+        os.kill(client.pid, signal.SIGCONT)
+        log = episode.exec(["cat", "log"]).stdout
+    assert log.splitlines() == [f"{n} {size}" for n, size in enumerate(sizes)]
+    assert "big" in str(unreadable.exception())
+
+
+def test_a_keyword_cannot_take_the_place_of_a_requests_id():
+    with hutch.Episode() as episode, pytest.raises(hutch.InvalidError, match='"id"'):
+        episode.submit(["true"], id=1)
+
+
 def test_the_repair_loop_passes_and_leaves_nothing_for_the_next_episode():
     example = [sys.executable, PROJECT / "examples/repair-loop/repair.py"]
     first, second = (subprocess.run(example, capture_output=True, text=True) for _ in range(2))

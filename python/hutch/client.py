@@ -1,8 +1,9 @@
 """A `hutch serve` process and the requests that wait on it.
 
-One thread writes requests and another reads replies, so that a caller never blocks on the pipes
-and an interrupt never tears a line. When this process ends, however it ends, the pipes close and
-`hutch serve` destroys every cell that it held.
+A caller writes a request itself only if the pipe takes it whole and at once. One thread writes the
+others and another reads replies, so that a caller never blocks on the pipes and an interrupt never
+tears a line. When this process ends, however it ends, the pipes close and `hutch serve` destroys
+every cell that it held.
 """
 
 import atexit
@@ -11,6 +12,7 @@ import itertools
 import json
 import os
 import queue
+import select
 import shutil
 import subprocess
 import threading
@@ -53,10 +55,14 @@ class Client:
     ) -> None:
         self.jobs = 4 * len(os.sched_getaffinity(0)) if jobs is None else jobs
         self._process = _start(program or find_program(), self.jobs, config, ledger)
+        assert self._process.stdin
+        self._pipe = self._process.stdin
+        os.set_blocking(self._pipe.fileno(), False)
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._pending: dict[int, _Request] = {}
-        self._outbox: queue.SimpleQueue[tuple[_Request, bytes] | None] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._lines = self._queued = self._unqueued = 0
         self._ended: errors.HutchError | None = None
         self._threads = [
             threading.Thread(target=work, name="hutch", daemon=True)
@@ -84,13 +90,15 @@ class Client:
 
     def request(self, op: str, parse: Callable[[Json], T], /, **fields: object) -> Future[T]:
         """Any request of the protocol. Cancelling the future ends the work that it started."""
+        if taken := fields.keys() & {"id", "op"}:
+            raise errors.InvalidError(f'{op}: unknown key "{min(taken)}"')
         number, request = next(self._ids), _Request(op, parse)
         line = _json.encode({"id": number, "op": op, **fields})
         with self._lock:
             if self._ended:
                 raise type(self._ended)(str(self._ended))
             self._pending[number] = request
-            self._outbox.put((request, line))
+            self._send(request, line)
         if op in _CANCELLABLE:
             request.future.add_done_callback(lambda done: self._pass_on_cancel(done, number))
         return request.future
@@ -131,14 +139,27 @@ class Client:
             self._ended = self._ended or cause
             self._outbox.put(None)
 
+    def _send(self, request: _Request, line: bytes) -> None:
+        """Under the lock. A pipe takes up to PIPE_BUF bytes whole, or not at all."""
+        at_once = len(line) <= select.PIPE_BUF and self._queued == self._unqueued
+        request.line = self._lines = self._lines + 1
+        try:
+            if at_once and self._pipe.write(line):
+                return
+        except BrokenPipeError:  # the reader of the replies finds that too
+            return
+        self._queued += 1
+        self._outbox.put(line)
+
     def _write_requests(self) -> None:
-        assert self._process.stdin
-        with self._process.stdin as pipe, contextlib.suppress(BrokenPipeError):
-            for number, (request, line) in enumerate(iter(self._outbox.get, None), 1):
-                request.line = number
+        room = select.poll()
+        room.register(self._pipe, select.POLLOUT)
+        with self._pipe, contextlib.suppress(BrokenPipeError):
+            for line in iter(self._outbox.get, None):
                 rest = memoryview(line)
-                while rest:
-                    rest = rest[pipe.write(rest) :]
+                while rest and room.poll():
+                    rest = rest[self._pipe.write(rest) or 0 :]
+                self._unqueued += 1
 
     def _read_replies(self) -> None:
         assert self._process.stdout
