@@ -139,6 +139,14 @@ def test_each_bound_ends_an_episode(serve):
 
 
 @one_user
+def test_a_last_command_that_cannot_start_does_not_lift_the_bound(serve):
+    episode = serve.open(max_commands=1)
+    assert "cannot run" in episode.failure("exec", command=["./other.wasm"])["message"]
+    episode.exec(["true"])
+    assert episode.ended
+
+
+@one_user
 def test_a_later_request_is_granted_nothing_more(serve):
     episode = serve.open(release=["stdout", "file:out/*"])
     episode.exec("mkdir out; echo 1 > out/a; echo 2 > b")

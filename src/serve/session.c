@@ -134,7 +134,7 @@ static bool exec(struct session *session, const struct document *request, json_t
         .arguments = command.words,
         .input = command.input,
         .timeout_us = command.timeout_us,
-        .last = session->commands_left == 1,
+        .last = session->commands_left <= 1,
     };
     struct result result;
     execution.environment =
