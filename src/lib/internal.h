@@ -26,7 +26,8 @@ struct server {
 
 /* Returns 0 or an error number. */
 int server_start(struct server *server, const char *program, const char *const *options);
-void server_send(const struct server *server, const char *line);
+/* Puts the line end in the place of the NUL, so that the server is woken once. */
+void server_send(const struct server *server, char *line);
 /* Ends its input, so that it finishes. */
 void server_hang_up(const struct server *server);
 void server_reap(struct server *server);

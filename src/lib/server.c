@@ -70,18 +70,13 @@ int server_start(struct server *server, const char *program, const char *const *
     return number;
 }
 
-static void send_all(int socket, const char *text)
-{
-    ssize_t sent = 0;
-    for (size_t left = strlen(text); left && sent >= 0; left -= (size_t)sent, text += sent)
-        sent = TEMP_FAILURE_RETRY(send(socket, text, left, MSG_NOSIGNAL));
-}
-
 /* If this fails the server is gone, which the reader of its replies finds too. */
-void server_send(const struct server *server, const char *line)
+void server_send(const struct server *server, char *line)
 {
-    send_all(server->requests, line);
-    send_all(server->requests, "\n");
+    size_t left = strlen(line);
+    line[left++] = '\n';
+    for (ssize_t sent = 0; left && sent >= 0; left -= (size_t)sent, line += sent)
+        sent = TEMP_FAILURE_RETRY(send(server->requests, line, left, MSG_NOSIGNAL));
 }
 
 void server_hang_up(const struct server *server)
