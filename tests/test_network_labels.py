@@ -30,7 +30,7 @@ def customers(decoy):
 
 READS = {
     "open": "data = open('customers.csv', 'rb').read()",
-    "another process": "import subprocess; data = subprocess.check_output(['cat', 'customers.csv'])",
+    "another process": "import subprocess; data = subprocess.getoutput('cat *.csv').encode()",
     "copy": "os.system('cp customers.csv /tmp/copy'); data = open('/tmp/copy', 'rb').read()",
     "rename": "os.rename('customers.csv', 'other'); data = open('other', 'rb').read()",
     "hard link": "os.link('customers.csv', 'other'); data = open('other', 'rb').read()",
