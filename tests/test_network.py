@@ -140,6 +140,7 @@ def test_a_name_does_not_lead_to_loopback_unless_that_is_granted_too(hutch, deco
 @pytest.mark.one_user
 def test_only_a_connection_to_a_granted_name_is_looked_up(hutch, decoy):
     names = NameServer(decoy)
+    (decoy.folder / "etc/resolv.conf").write_text("nameserver 127.0.0.1\nsearch office.test\n")
     code = (
         'socket.gethostbyname("looked.wild.test"), talk("used.wild.test", 80), talk("x.test", 80)'
     )
