@@ -1,6 +1,7 @@
 sources = files(
   'backend.c',
   'blueprint.c',
+  'compiled.c',
   'container.c',
   'guest.c',
   'gvisor.c',

@@ -1,8 +1,11 @@
 /* What is read of a candidate outside its cell: its programs, scripts, patch and settings while
- * tools are resolved, its processes under the watchdog, and the names that it chooses. */
+ * tools are resolved, its compiled module, its processes under the watchdog, and the names that it
+ * chooses. */
 #include "fuzz.h"
 
+#include "backends/compiled.h"
 #include "base/path.h"
+#include "control/wasm_profile.h"
 #include "episode/limits/census.h"
 #include "host/toolchain/elf.h"
 #include "host/toolchain/script.h"
@@ -18,6 +21,20 @@ static void read_as_file(struct arena *arena, struct bytes input)
     expect(!line.size || memmem(input.data, input.size, line.data, line.size));
     setting_find(arena, input, "home");
     first_words(arena, input);
+}
+
+/* With no grant, no import that needs one is allowed. */
+static void read_as_compiled_module(struct arena *arena, struct bytes input)
+{
+    struct compiled compiled;
+    if (!compiled_read(arena, input, &compiled))
+        return;
+    struct strings groups = text_split(arena, WASM_GROUP_RUNNER, " ");
+    struct strings allowed = wasm_imports(arena, &groups);
+    list_each (import, &compiled.imports) {
+        expect(memmem(input.data, input.size, *import, strlen(*import)));
+        expect(!wasm_import_is_among(&allowed, *import) || !wasm_import_cure(*import));
+    }
 }
 
 static void read_as_name(struct arena *arena, const char *name)
@@ -39,6 +56,7 @@ void fuzz(struct arena *arena, struct bytes input)
     enum { NAME_BYTES = 256 };
     const char *text = text_copy(arena, input.data, input.size);
     read_as_file(arena, input);
+    read_as_compiled_module(arena, input);
     read_as_name(arena, text_copy(arena, text, strnlen(text, NAME_BYTES)));
     /* The kernel writes all of this line but the name. */
     struct process process;

@@ -17,6 +17,10 @@ def library():
     return output.read_bytes()
 
 
+def compiled(imports, code=b"code"):
+    return struct.pack("=IIQ", 1, len(imports), len(code)) + imports + code
+
+
 def frame(kind, channel=0, body=b""):
     return struct.pack("=3I", kind, channel, len(body)) + body
 
@@ -44,6 +48,7 @@ def ledger():
 
 SEEDS = {
     "candidate/library": library(),
+    "candidate/compiled": compiled(b"wasi:io/poll@0.2.3 wasi_snapshot_preview1.path_open"),
     "candidate/loader-cache": Path("/etc/ld.so.cache").read_bytes()[:2048],
     "traffic/request": b"POST /a?b HTTP/1.1\r\nHost: a.test\r\nX-Key: %s\r\nConnection: close\r\n"
     b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\nT: u\r\n\r\n" % HANDLE,

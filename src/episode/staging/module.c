@@ -1,8 +1,7 @@
 /* A module to wasmtime's code, by the cache or by a chore, and the judgement of its imports. The
  * supervisor parses none of the module: it hashes it, and reads a list of names that the chore
  * made. */
-#include <sys/param.h>
-
+#include "backends/compiled.h"
 #include "backends/runner_protocol.h"
 #include "backends/wasm.h"
 #include "base/path.h"
@@ -89,21 +88,16 @@ static bool check_import(const struct stage *stage, const char *import, struct e
 static bool check_compiled(const struct stage *stage, struct error *error)
 {
     const struct strings *network = &stage->owner->plan->task->network;
-    struct compiled_heading heading = {0};
-    memcpy(&heading, stage->program.data, MIN(sizeof heading, stage->program.size));
-    if (heading.code_size > COMPILED_MAX_BYTES ||
-        sizeof heading + heading.imports_size + heading.code_size != stage->program.size)
+    struct compiled compiled;
+    if (!compiled_read(stage->arena, stage->program, &compiled))
         return fail(error, ERROR_REFUSED, "command: the compiled module passes the limit of %d MiB",
                     COMPILED_MAX_BYTES >> 20);
-    if (network->count && !heading.is_component)
+    if (network->count && !compiled.is_component)
         return fail(error, ERROR_REFUSED,
                     "network: cannot grant \"%s\": WASI preview 1 cannot connect (drop the grant, "
                     "or build a preview 2 component)",
                     network->items[0]);
-    struct strings imports = text_split(
-        stage->arena,
-        text_copy(stage->arena, stage->program.data + sizeof heading, heading.imports_size), " ");
-    list_each (import, &imports)
+    list_each (import, &compiled.imports)
         if (!check_import(stage, *import, error))
             return false;
     return true;
