@@ -142,6 +142,9 @@ bool cell_await_built(struct cell *cell, struct error *error)
     struct greeting greeting;
     int handles[HANDLE_COUNT];
     ssize_t size = receive(cell, &greeting, sizeof greeting, handles, HANDLE_COUNT);
+    /* An init that fails may leave its limits unread. The kernel tells that once, and first. */
+    if (size < 0 && errno == ECONNRESET)
+        size = receive(cell, &greeting, sizeof greeting, handles, HANDLE_COUNT);
     if (size < 0)
         return fail_errno(error, "cannot build the cell");
     if (size == 0)
