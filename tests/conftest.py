@@ -3,6 +3,7 @@ decoy host. The markers in pyproject.toml change that. In the guest of `make tes
 as a user who may make cgroups."""
 
 import os
+import signal
 
 import pytest
 
@@ -13,6 +14,11 @@ from support.decoy import Decoy  # noqa: E402
 from support.hutch import Hutch  # noqa: E402
 
 IS_ROOT = os.getuid() == 0
+
+# Under nohup or in the background these are ignored, and hutch would inherit that.
+for inherited in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(inherited) == signal.SIG_IGN:
+        signal.signal(inherited, lambda *_: None)
 
 
 def pytest_generate_tests(metafunc):
