@@ -8,6 +8,7 @@ import pytest
 
 from support.decoy import children
 from support.files import wait_until
+from support.serve import Serve
 
 
 def rule(tool, effect="allow", fallback="error", **arguments):
@@ -224,6 +225,13 @@ def test_the_configs_policy_and_the_tasks_must_both_allow(hutch):
     hutch.configure(policy=[rule("exec", name={"enum": ["sh", "id", "touch"]})])
     run = hutch.run("id -u; touch x; uname", policy=NO_TOUCH)
     assert (run.stdout, run.counters["requests_refused"]) == ("1000\n", 2)
+
+
+@pytest.mark.one_user
+def test_an_episode_is_judged_by_the_commands_that_it_runs(decoy):
+    episode = Serve(decoy).open(policy=[rule("exec", name={"const": "true"})])
+    codes = [episode.exec(command)["evidence"]["exit_code"] for command in (["true"], "true")]
+    assert codes == [0, 137]
 
 
 @pytest.mark.one_user

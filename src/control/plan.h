@@ -22,6 +22,7 @@ struct plan {
     struct policies policies;
     struct labelled labelled;  /* from labelled_find(), once the rest is derived */
     struct strings distrusted; /* where no runtime may come from: the candidate's own paths */
+    bool awaits_commands;      /* the task's own only selects tools, and is never launched */
 };
 
 /* Fills in the rest from `task`, `config` and `resolved`. */

@@ -52,11 +52,7 @@ static bool check_prepared(const struct episode *episode, const struct policies 
 /* What is in the cell cannot be taken out again. */
 static bool check_grants(const struct plan *narrowed, struct error *error)
 {
-    SCOPED_ARENA(scratch);
-    struct rulings rulings = plan_rulings(scratch, narrowed);
-    list_each (ruling, &rulings)
-        ruling->decision.allowed |= text_equal(ruling->tool, "exec");
-    return rulings_allow(&rulings, error) ||
+    return plan_is_allowed(narrowed, error) ||
            fail_within(error, "a grant lasts as long as its cell");
 }
 

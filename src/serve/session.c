@@ -21,6 +21,7 @@ bool session_open(struct session *session, struct loop *loop, notifier *notify, 
     if (session->assigned.task.preload.asked)
         return fail(error, ERROR_INVALID,
                     "preload: it is for a task's one command, and not for an episode");
+    session->assigned.plan.awaits_commands = true;
     struct observer observer = {.notify = notify, .sends_patches = true};
     if (!episode_open(episode, loop, &session->assigned.plan, observer, error) ||
         !ledger_flush(episode->ledger, error)) {
