@@ -46,6 +46,21 @@ def test_a_ready_cell_runs_one_task_and_is_not_granted_before(serve, hutch):
     assert [output(serve, task) for _ in range(4)] == [""] * 4
 
 
+@pytest.mark.one_user
+def test_execute_takes_a_ready_cell_only_when_it_is_contained(serve):
+    def tier(sandbox):
+        result = serve.ask("execute", task={"command": ["true"]}, sandbox=sandbox)
+        return result["evidence"]["resource_counters"]["tier"]
+
+    assert tier(None) == tier("24") == "container"
+    wait_until(lambda: len(cells(serve)) == 2)
+    ready = cells(serve)
+    assert tier("uncontained") == "uncontained"
+    assert cells(serve) == ready
+    assert tier(None) == "container"
+    assert len(ready & cells(serve)) == 1
+
+
 def test_ready_cells_go_when_no_task_comes(serve, decoy):
     warm(serve, {"command": ["true"]})
     wait_until(lambda: not cells(serve) and not decoy.cgroups_left())

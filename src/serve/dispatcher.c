@@ -240,13 +240,20 @@ static void refuse_line(struct dispatcher *dispatcher, json_t *id, const struct 
     reply(dispatcher, id, body);
 }
 
+static bool runs_in_a_cell(const struct operation *operation, json_t *request)
+{
+    const char *sandbox = json_string_value(json_object_get(request, "sandbox"));
+    return text_equal(operation->name, "run") ||
+           (text_equal(operation->name, "execute") && (!sandbox || text_equal(sandbox, "24")));
+}
+
 static void enqueue(struct dispatcher *dispatcher, const struct operation *operation,
                     json_t *request, struct bytes line)
 {
     struct pending *pending =
         remember(dispatcher, &dispatcher->queued, json_object_get(request, "id"), line);
     pending->opens = operation->scope == SCOPE_OPEN;
-    if (text_equal(operation->name, "run"))
+    if (runs_in_a_cell(operation, request))
         shape_of(json_object_get(request, "task"), json_object_get(request, "folder"),
                  &pending->shape);
 }
