@@ -36,6 +36,35 @@ def keep_for_ever() -> None:
     gc.freeze()
 
 
+class LastFlush:
+    """What the imports hold is never freed, and that may come to include a candidate's open files.
+    This is dropped once the interpreter has freed all else, when modules are already emptied."""
+
+    def __init__(self) -> None:
+        self.survivors, self.file = gc.get_objects, sys.modules["_io"]._IOBase
+
+    def __del__(self) -> None:
+        for each in self.survivors():
+            try:
+                if issubclass(type(each), self.file):
+                    each.flush()
+            except Exception:
+                continue
+
+
+def missing_path_entries() -> "list[str]":
+    """`site` leaves out what a .pth file names and is not there: an editable install, for one."""
+    entries = []
+    for folder in filter(os.path.isdir, sys.path):
+        for name in os.listdir(folder):
+            path = os.path.join(folder, name)
+            if name.endswith(".pth") and os.access(path, os.R_OK) and os.path.isfile(path):
+                with open(path, "rb") as file:
+                    lines = os.fsdecode(file.read()).splitlines()
+                entries += [os.path.join(folder, line.rstrip()) for line in lines]
+    return [entry for entry in entries if not os.path.exists(entry)]
+
+
 def freeze(modules: "list[str]") -> None:
     """From a child, so that libraries stop their threads as they do for any fork."""
     for name in modules:
@@ -45,6 +74,7 @@ def freeze(modules: "list[str]") -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     keep_for_ever()
+    vars(gc)["_last_flush"] = LastFlush()
     if child := os.fork():
         os._exit(1 if os.waitpid(child, 0)[1] else 0)
     os.kill(os.getpid(), SIGUSR2)
@@ -101,6 +131,11 @@ def hide_own_frames() -> None:
     sys.excepthook = report
 
 
+def main_names() -> "dict[str, object]":
+    """Held by no name here, so that they are freed at exit."""
+    return vars(sys.modules["__main__"])
+
+
 def load(words: "list[str]", main: "dict[str, object]") -> object:
     """The code that `words` name, with sys.argv and `main` made ready for it."""
     if words[0] == "-m":
@@ -122,6 +157,7 @@ TEMPLATE_FOLDER = os.getcwd()
 FLAGS = own_strings("cmdline").index(__file__)
 VARIABLES = dict(line.split("=", 1) for line in own_strings("environ"))
 STAMPS = {folder: stamp(folder) for folder in sys.path}
+MISSING = missing_path_entries()
 freeze(sys.argv[1:])
 
 take_over_variables(VARIABLES)
@@ -129,7 +165,7 @@ COMMAND = own_strings("cmdline")
 WORDS = COMMAND[FLAGS:]
 FIRST = {"-c": "", "-m": os.getcwd()}.get(WORDS[0], os.path.dirname(os.path.realpath(WORDS[0])))
 IS_SOURCE = WORDS[0] in ("-c", "-m") or (WORDS[0].endswith(".py") and os.path.isfile(WORDS[0]))
-if not IS_SOURCE or imports_would_differ(FIRST, STAMPS):
+if not IS_SOURCE or any(map(os.path.exists, MISSING)) or imports_would_differ(FIRST, STAMPS):
     os.execve(sys.executable, COMMAND, dict(line.split("=", 1) for line in own_strings("environ")))
 
 reseed()
@@ -137,11 +173,10 @@ sys.orig_argv = COMMAND
 sys.path[:0] = [FIRST] if ADDS_FOLDER else []
 TEMPLATE = sys.modules["__main__"]  # kept, or its names would be cleared
 sys.modules["__main__"] = type(sys)("__main__")
-MAIN = vars(sys.modules["__main__"])
-MAIN.update(__annotations__={}, __builtins__=sys.modules["builtins"])
+main_names().update(__annotations__={}, __builtins__=sys.modules["builtins"])
 try:
-    if CODE := load(WORDS, MAIN):
-        exec(CODE, MAIN)  # type: ignore[arg-type]
+    if CODE := load(WORDS, main_names()):
+        exec(CODE, main_names())  # type: ignore[arg-type]
     else:
         __import__("runpy")._run_module_as_main(WORDS[1])
 except BaseException:
