@@ -135,7 +135,7 @@ static bool try_a_workspace(const struct examination *examination, struct error 
 static struct finding copied(struct arena *arena, const char *cause, const char *cure)
 {
     return (struct finding){
-        HEALTH_LIMITED, text_format(arena, "copied, which costs time and `disk`: %s", cause), cure};
+        HEALTH_LIMITED, text_format(arena, "copied, which costs time and memory: %s", cause), cure};
 }
 
 /* As for `-w .`, since the answer depends on a folder's owner and file system. */
