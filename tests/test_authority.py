@@ -186,7 +186,7 @@ def test_the_cell_dies_with_its_warden(hutch):
     assert process.stdout.readline() == b"ready\n"
     (warden,) = [pid for pid in children(process.command_pid) if not children(pid)]
     os.kill(warden, signal.SIGKILL)
-    assert process.wait(10) == 137
+    assert process.wait(10) == 125
 
 
 def test_the_warden_dies_with_the_supervisor(hutch, decoy):

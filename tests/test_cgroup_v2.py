@@ -104,5 +104,6 @@ def test_a_run_ends_when_its_controllers_are_taken_away(hutch):
     run = hutch.start([PROBE, "nap", 30], "--show", "--evidence", evidence)
     assert run.stdout.readline() == b"ready\n"
     (hutch.decoy.cgroups[0] / "cgroup.subtree_control").write_text("-memory")
-    run.wait()
-    assert verdict(json.loads(evidence.read_text())) == ("cancelled", "cgroup")
+    _, messages = run.communicate()
+    assert (run.returncode, evidence.read_text()) == (125, "")
+    assert b"limits can no longer be read" in messages

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import resource
 import signal
 from pathlib import Path
@@ -162,6 +163,14 @@ def test_a_crash_is_signaled_and_leaves_no_core(hutch):
 def test_a_command_that_cannot_start_is_hutchs_error(hutch, decoy, program):
     repo = decoy.tree("repo", {"data": "text", "bad": "#!/no/such/interpreter\n"})
     assert Path(program).name in hutch.refusal([program], workspace=repo)
+
+
+def test_an_init_that_is_killed_from_outside_is_hutchs_error(hutch):
+    with running(hutch) as cell:
+        os.kill(cell.init, signal.SIGKILL)
+        _, messages = cell.process.communicate()
+    assert cell.process.returncode == 125
+    assert b"init died" in messages
 
 
 def test_a_cell_that_cannot_be_built_is_hutchs_error(decoy):

@@ -38,7 +38,8 @@ bool limits_attach(struct limits *limits, struct limited_cell cell, struct error
 /* Says that the cell had this many processes at once, which the watchdog may not have seen. */
 void limits_note_processes(struct limits *limits, int64_t count);
 /* Call at least every limits_period_us(), which may change with each call, and once more after the
- * last process has died. Returns false, with the outcome, once the cell has passed a limit. */
+ * last process has died. Returns false, with the outcome, once the cell has passed a limit,
+ * or with OUTCOME_CANCELLED once that cannot be told. */
 bool limits_hold(struct limits *limits, enum outcome *outcome);
 int64_t limits_period_us(const struct limits *limits);
 

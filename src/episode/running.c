@@ -99,8 +99,10 @@ static void on_deadline(void *context)
 static void check_limits(struct running *running)
 {
     enum outcome passed;
-    if (!limits_hold(running->limits, &passed))
-        running_end(running, passed);
+    if (limits_hold(running->limits, &passed))
+        return;
+    running->lost_limits |= passed == OUTCOME_CANCELLED && running->verdict == OUTCOME_EXITED;
+    running_end(running, passed);
 }
 
 static void on_tick(void *context)
@@ -194,7 +196,8 @@ static void on_timeout(void *running)
     running_interrupt(running, OUTCOME_WALL_TIME);
 }
 
-/* Without a report, init was killed: by hutch, or by the kernel for memory. */
+/* Without a report, init was killed: by hutch, by the kernel for memory, or by a fault. A guest's
+ * silence is no fault of hutch's, since its candidate may have brought it down. */
 static void on_report(void *context)
 {
     struct running *running = context;
@@ -202,6 +205,7 @@ static void on_report(void *context)
     if (!reported) {
         cell_stop(&running->cell);
         running->latest = (struct report){.status = SIGKILL};
+        running->lost_init = !running->ended && !running->blueprint.porter.count;
     }
     running->ended |= !reported || running->execution->last;
     if (running->blueprint.porter.count)
@@ -272,6 +276,17 @@ static bool fail_to_start(const struct execution *execution, int cause, struct e
                         strerror(cause), hint);
 }
 
+/* The candidate can cause neither, so neither becomes its verdict. */
+static bool check_faults(const struct running *running, struct error *error)
+{
+    if (running->lost_limits)
+        return fail(error, ERROR_INTERNAL,
+                    "ended the cell, since its limits can no longer be read (was a controller "
+                    "taken from its cgroup?)");
+    return !running->lost_init || running->verdict != OUTCOME_EXITED ||
+           fail(error, ERROR_INTERNAL, "the cell's init died (was it killed from the host?)");
+}
+
 bool running_execute(struct arena *arena, struct running *running, struct execution *execution,
                      struct error *error)
 {
@@ -298,6 +313,8 @@ bool running_execute(struct arena *arena, struct running *running, struct execut
     if (unsent)
         return fail(error, ERROR_INTERNAL, "cannot give the cell its command: %s",
                     strerror(unsent));
+    if (!check_faults(running, error))
+        return false;
     int cause = running->latest.start_failure;
     return !cause || running->verdict != OUTCOME_EXITED || fail_to_start(execution, cause, error);
 }

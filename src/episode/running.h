@@ -20,6 +20,7 @@ struct running {
     struct notices notices;
     bool ended;           /* every process is dead, or is being killed */
     enum outcome verdict; /* why hutch ended it; OUTCOME_EXITED if it did not */
+    bool lost_limits, lost_init;
     struct execution *execution;
     struct report latest;
     struct running *deputy; /* a chore that is working for the command, and ends with it; or NULL */

@@ -65,10 +65,8 @@ def faults(trace):
 
 
 def complaint(done, usual, call, hits):
-    if done.returncode == 137 and "/sys/fs/cgroup" in "".join(hits):
-        return None  # a limit whose counter cannot be read is taken to be passed
-    if done.returncode == 137 and call == "recvmsg":
-        return None  # init gave up, which looks as if it had been killed
+    if done.returncode == 137:
+        return "the candidate was blamed"
     if not done.stdout:
         return None if done.returncode == 125 else f"exit {done.returncode} {done.stderr}"
     if hits and WALLS.fullmatch(call) and "CLONE_VM" not in hits[0]:
@@ -110,3 +108,14 @@ def test_a_step_that_fails_starts_nothing_and_leaves_nothing(hutch, decoy):
     hutch.run(["true"]).ok()
     assert decoy.cgroups_left() == []
     hutch.call("ledger", "verify", check=True)
+
+
+@pytest.mark.one_user
+def test_a_counter_that_cannot_be_read_is_hutchs_error(hutch, decoy):
+    if hutch.run(["true"]).counters["limits_by"] != "cgroup":
+        pytest.skip("this user can make no cgroup")
+    strace = ["strace", "-qqo", "/dev/null", "-P", "pids.events", "--inject=openat:error=EIO"]
+    done = decoy.run([*strace, HUTCH, "run", "sleep", "30"])
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "limits can no longer be read" in done.stderr
+    assert decoy.cgroups_left() == []
