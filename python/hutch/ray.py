@@ -15,7 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from . import _requests, _shipping
-from .client import wait
+from .client import shared, wait
 from .errors import HutchError, UnavailableError
 from .evidence import Result
 from .provenance import Label
@@ -88,12 +88,20 @@ def _folder_on_this_node(job: str) -> Path:
     return Path(tempfile.gettempdir(), f"hutch-ray-{job}-{node[:16]}")
 
 
+class _ServerLostError(Exception):
+    """Ray ends the children of a lost node's worker first, and the worker may live to say so."""
+
+
 def _run_on_this_node(task: dict[str, object], parcel: _Parcel | None) -> Result | HutchError:
+    client = None
     try:
+        client = shared()
         if parcel:
             task = {**task, "workspace": parcel.open_on_this_node()}
-        return wait(_requests.run(None, task))
+        return wait(_requests.run(client, task))
     except HutchError as error:
+        if client and client.closed:
+            raise _ServerLostError(str(error)) from error
         return error
     except OSError as error:
         return UnavailableError(f"cannot prepare the task on its node: {error}")
@@ -105,7 +113,7 @@ def _tidy_this_node(job: str) -> None:
         _shipping.remove(folder)
 
 
-_run: Any = ray.remote(_run_on_this_node)
+_run: Any = ray.remote(retry_exceptions=[_ServerLostError])(_run_on_this_node)
 _tidy: Any = ray.remote(_tidy_this_node)
 
 

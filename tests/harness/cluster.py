@@ -15,6 +15,8 @@ from ray.cluster_utils import Cluster
 
 import hutch.ray
 
+import psutil  # isort: skip (Ray brings it)
+
 NODE = {"num_cpus": 2, "memory": 1 << 30, "object_store_memory": 100 << 20}
 
 
@@ -28,6 +30,11 @@ def kill_while_napping(cluster, node):
     ledger = Path.home() / "second/hutch/ledger.jsonl"
     while not (ledger.exists() and '"wall_time":77' in ledger.read_text()):
         time.sleep(0.05)
+    # Ray ends a lost worker's children before the worker. This widens the gap between the two.
+    for worker in psutil.Process(node.all_processes["raylet"][0].process.pid).children():
+        for server in worker.children():
+            server.kill()
+    time.sleep(0.5)
     cluster.remove_node(node, allow_graceful=False)
 
 
@@ -51,7 +58,7 @@ add_node(cluster, "first")
 second = add_node(cluster, "second")
 ray.init(address=cluster.address, log_to_driver=False)
 threading.Thread(target=kill_while_napping, args=(cluster, second), daemon=True).start()
-results = [describe(each) for each in hutch.ray.map(tasks, return_errors=True)]
+results = [describe(each) for each in hutch.ray.map(tasks, retries=6, return_errors=True)]
 print(
     json.dumps({"results": results, "alive": [n["Alive"] for n in ray.nodes()]}),
     file=report,

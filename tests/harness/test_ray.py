@@ -68,7 +68,8 @@ def test_a_suite_on_two_nodes_of_which_one_is_killed(hutch, suite):
 
     assert sorted(report["alive"]) == [False, True]
     key, other, home, lots, *results = report["results"]
-    assert [(each.get("id"), each.get("exit_code")) for each in results] == [
+    assert [each for each in results if "error" in each] == []
+    assert [(each["id"], each["exit_code"]) for each in results] == [
         (task["id"], 0) for task in tasks
     ]
     assert key["withheld"] == other["withheld"] == ["stdout"]
