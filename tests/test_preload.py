@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from support import PROJECT
+from support.files import wait_until, write_tree
+from support.serve import Serve, outcome
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="preload is for x86-64")
 
@@ -34,6 +36,10 @@ PROGRAMS = [
     "print('unclosed'",
     "import sys; print('buffered', end=''); sys.exit(7)",
     "import sys; sys.exit('a message')",
+    "left_open = open('/dev/stdout', 'w'); left_open.write('flushed at exit')",
+    "import json\nclass A:\n    def __del__(self): print('freed', json.dumps(1))\na = A()",
+    "import json; json.kept = open('/dev/stdout', 'w'); json.kept.write('flushed too')",
+    "import json; json.dumps.kept = globals(); f = open('/dev/stdout', 'w'); f.write('and this')",
     "import atexit; atexit.register(print, 'last'); print('first')",
     "import sys; sys.excepthook = lambda *a: print(a[0], a[2].tb_next); 1 / 0",
     "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
@@ -91,6 +97,78 @@ def test_candidates_share_the_imports_and_neither_traces_nor_random_numbers(hutc
     printed = [json.loads(result["released"]["stdout"]) for result in hutch.batch([task] * 4)]
     loaded, addresses, traces, numbers = map(set, zip(*printed, strict=True))
     assert (loaded, len(addresses), traces, len(numbers)) == ({True}, 1, {False}, 4)
+
+
+MARKS_ITS_PROGRAM = """
+import contextlib, os
+exe = "/proc/self/exe"
+print(os.stat(exe).st_ino, os.listxattr(exe), os.stat(exe).st_mtime > 1)
+for mark in (lambda: os.setxattr(exe, "user.mark", b"1"), lambda: os.utime(exe, (1, 1)),
+             lambda: os.chmod(exe, 0)):
+    with contextlib.suppress(OSError):
+        mark()
+for name in os.listdir("/proc/self/map_files"):
+    with contextlib.suppress(OSError):
+        print("reached", os.stat(f"/proc/self/map_files/{name}"))
+"""
+
+
+def test_a_candidate_cannot_mark_or_spoil_the_image_for_the_next(hutch):
+    task = {"command": [PYTHON, "-c", MARKS_ITS_PROGRAM], "preload": [], "release": STREAMS}
+    printed = [told(result)[2]["stdout"] for result in hutch.batch([task] * 2, "-j", 1)]
+    inodes, rest = zip(*(each.split(" ", 1) for each in printed), strict=True)
+    assert rest == ("[] True\n",) * 2
+    assert inodes[0] != inodes[1]
+
+
+def venv_with(decoy, packages):
+    """Returns its interpreter."""
+    venv = decoy.work / "venv"
+    decoy.run([PYTHON, "-m", "venv", "--without-pip", venv], check=True)
+    write_tree(next(venv.glob("lib/*/site-packages")), packages)
+    return str(venv / "bin/python")
+
+
+# As glibc 2.41 keeps the state behind getrandom(), and BoringSSL its sign of a fork.
+WIPED_ON_FORK = """
+import mmap, os
+state = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE)
+state.madvise(18)  # MADV_WIPEONFORK
+os.register_at_fork(after_in_child=lambda: state.write(b"drawn"))
+"""
+
+
+@pytest.mark.one_user
+def test_memory_that_a_fork_wipes_is_not_shared(hutch, decoy):
+    code = (
+        "import os; from pool import state\n"
+        "print(state[:5], flush=True); state[99] = 1\n"
+        "os.wait() if os.fork() else print(state[99])"
+    )
+    run = hutch.run([venv_with(decoy, {"pool.py": WIPED_ON_FORK}), "-c", code], preload=["pool"])
+    assert run.ok().stdout == f"{bytes(5)}\n0\n"
+
+
+@pytest.mark.one_user
+def test_an_editable_install_of_the_workspace_is_found(hutch, decoy):
+    repo = decoy.tree("repo", {"src/own.py": "print('found')"})
+    python = venv_with(decoy, {"own.pth": f"# a comment\n{repo}/src\n"})
+    run = hutch.run([python, "-c", "import own"], workspace=repo, preload=[])
+    assert run.ok().stdout == "found\n"
+
+
+@pytest.mark.one_user
+def test_a_run_can_be_cancelled_while_an_import_hangs(decoy):
+    python = venv_with(decoy, {"slow.py": "import time; time.sleep(600)"})
+    task = {"command": [python, "-c", ""], "preload": ["slow"], "wall_time": 600}
+    serve = Serve(decoy)
+    making = serve.send("run", task=task)
+    wait_until(lambda: serve.processes("python"))
+    waiting = serve.send("run", task=task)
+    for number in (waiting, making):
+        serve.ask("cancel", request=number)
+        assert outcome(serve.reply(number)) == "cancelled"
+    assert not serve.processes("python")
 
 
 @pytest.fixture

@@ -179,13 +179,15 @@ bool cell_spawn(const struct cell *cell, const struct cell_command *command)
         .spawn = {(uint32_t)command->argument_count, (uint32_t)command->variable_count,
                   command->last},
     };
-    const int fds[] = {strings, command->streams[0], command->streams[1], command->streams[2],
-                       command->image ? *command->image : -1};
+    struct cell_image image = command->image ? *command->image : (struct cell_image){-1, -1};
+    const int *streams = command->streams;
+    const int fds[] = {strings, streams[0], streams[1], streams[2], image.memory, image.resumer};
+    size_t count = COUNT_OF(fds) - (command->image ? 0 : 2);
     return strings >= 0 && write_strings(strings, &command->program, 1) &&
            write_strings(strings, &command->folder, 1) &&
            write_strings(strings, command->arguments, command->argument_count) &&
            write_strings(strings, command->variables, command->variable_count) &&
-           fd_send(cell->requests, &request, sizeof request, fds, COUNT_OF(fds) - !command->image);
+           fd_send(cell->requests, &request, sizeof request, fds, count);
 }
 
 bool cell_kill_command(const struct cell *cell)

@@ -22,6 +22,13 @@ struct cell {
     pid_t pid;               /* init's, until it is stopped */
 };
 
+/* A preloaded interpreter. The memory is shared with other cells, so it cannot be what is executed:
+ * through /proc/self/exe, a candidate could change its mode and attributes. */
+struct cell_image {
+    int memory;  /* the resumer gets it as 3, and closes it */
+    int resumer; /* this cell's own copy */
+};
+
 struct cell_command {
     const char *program, *folder;
     const char *const *arguments;
@@ -29,7 +36,7 @@ struct cell_command {
     const char *const *variables;
     size_t variable_count;
     int streams[3];
-    const int *image; /* a file to execute in the program's place, which gets it as 3; or NULL */
+    const struct cell_image *image; /* to run in the program's place, or NULL */
     bool last;
 };
 

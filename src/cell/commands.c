@@ -36,7 +36,7 @@ struct server {
 struct launch {
     char **strings; /* as the request has them, with NULL after the arguments and the variables */
     size_t arguments;
-    const int *streams; /* and then the image, or -1 */
+    const int *streams; /* and then an image's memory and resumer, or -1 */
     rlim_t mark;
     int failure;
 };
@@ -47,16 +47,17 @@ static int become_command(void *context)
     struct launch *launch = context;
     char **arguments = launch->strings + 2;
     char **variables = arguments + launch->arguments + 1;
-    int image = launch->streams[3];
+    int image = launch->streams[3], resumer = launch->streams[4];
     sigset_t none;
     sigemptyset(&none);
     if (dup2(launch->streams[0], 0) == 0 && dup2(launch->streams[1], 1) == 1 &&
-        dup2(launch->streams[2], 2) == 2 && (image < 0 || dup2(image, 3) == 3) &&
-        close_range(image < 0 ? 3 : 4, INT_MAX, 0) == 0 && setsid() >= 0 &&
+        dup2(launch->streams[2], 2) == 2 &&
+        (image < 0 || (dup2(image, 3) == 3 && dup3(resumer, 4, O_CLOEXEC) == 4)) &&
+        close_range(image < 0 ? 3 : 5, INT_MAX, 0) == 0 && setsid() >= 0 &&
         setrlimit(RLIMIT_RSS, &(struct rlimit){launch->mark, launch->mark}) == 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir(launch->strings[1]) == 0)
         image < 0 ? execve(launch->strings[0], arguments, variables)
-                  : fexecve(3, arguments, variables);
+                  : fexecve(4, arguments, variables);
     launch->failure = errno;
     return 127;
 }
@@ -216,7 +217,7 @@ static void reply_with(const struct server *server, int fd)
 static void serve_request(struct server *server)
 {
     struct request request;
-    int fds[5];
+    int fds[6];
     if (fd_receive(server->init->requests, &request, sizeof request, fds, COUNT_OF(fds)) !=
         sizeof request)
         _exit(1);

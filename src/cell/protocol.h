@@ -28,7 +28,7 @@ enum {
 };
 
 enum request_kind {
-    REQUEST_SPAWN, /* with the strings' file three streams and any image; answered by a report */
+    REQUEST_SPAWN, /* with the strings' file, three streams and any image; answered by a report */
     REQUEST_KILL_COMMAND, /* the command and all that descends from it; answered by its report */
     REQUEST_KILL_ALL,     /* every process; a running command is reported, and init exits */
     REQUEST_OPEN,         /* with the file that holds its path; replies with a descriptor */

@@ -30,9 +30,9 @@ struct episode {
     struct egress *egress;
     struct git git;
     struct staging staging;
-    int image;         /* of the preloaded interpreter, if the task asks for one */
-    bool built_ahead;  /* and not yet opened */
-    struct draw drawn; /* by the commands so far */
+    struct cell_image image; /* of the preloaded interpreter, if the task asks for one */
+    bool built_ahead;        /* and not yet opened */
+    struct draw drawn;       /* by the commands so far */
 };
 
 /* Resolves a task on this host and makes every decision about it. Nothing is run or written. */

@@ -16,7 +16,7 @@
 #define FREEZER "/tmp/hutch/hutch-freeze.so"
 #define SCRIPT "/tmp/hutch/hutch-template.py"
 
-enum { COMPLAINT_BYTES = 4096 };
+enum { COMPLAINT_BYTES = 4096, HELPER_MAX_BYTES = 1 << 20, PAUSE_US = 5000 };
 
 struct making {
     struct running *owner;
@@ -33,7 +33,7 @@ static bool read_helper(struct arena *arena, const char *name, struct bytes *con
     if (!path)
         return fail(error, ERROR_UNAVAILABLE, "this build of hutch has no %s (it is for x86-64)",
                     name);
-    return file_read(arena, path, IMAGE_START, content, error);
+    return file_read(arena, path, HELPER_MAX_BYTES, content, error);
 }
 
 static bool give_helper(struct making *making, const char *path)
@@ -60,8 +60,12 @@ static bool run_template(struct making *making)
         (struct resolved){.tools = plan->resolved.tools, .program = plan->resolved.program};
     if (!chore_prepare(chore, owner, TIER_CONTAINER, making->error) ||
         !chore_start(chore, owner, making->episode, "preload", making->error) ||
-        !give_helper(making, FREEZER) || !give_helper(making, SCRIPT) ||
-        !running_execute(owner->arena, &chore->running, execution, making->error))
+        !give_helper(making, FREEZER) || !give_helper(making, SCRIPT))
+        return false;
+    owner->deputy = &chore->running;
+    bool ran = running_execute(owner->arena, &chore->running, execution, making->error);
+    owner->deputy = NULL;
+    if (!ran)
         return false;
     struct strings complaint = text_split(owner->arena, execution->captures[1].kept.data, "\n");
     return execution->exit_code == 0 ||
@@ -71,20 +75,18 @@ static bool run_template(struct making *making)
                                               outcome_names[execution->outcome]));
 }
 
-/* The template's file leaves room in front for the program that resumes it. */
+static bool seal(int file)
+{
+    return fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
+}
+
 static bool take_image(struct making *making, int image)
 {
-    SCOPED_ARENA(scratch);
-    struct bytes resumer;
-    if (!read_helper(scratch, "hutch-resume", &resumer, making->error))
-        return false;
     SCOPED_FD file = cell_open(&making->chore.running.cell, IMAGE_FILE, OPEN_TO_READ);
     struct stat status;
     return (file >= 0 && image >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
             status.st_size <= making->chore.task.envelope.disk && fd_copy(file, image) &&
-            lseek(image, 0, SEEK_SET) == 0 && fd_write_all(image, resumer.data, resumer.size) &&
-            fcntl(image, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) ==
-                0) ||
+            seal(image)) ||
            fail_errno(making->error, "cannot keep the image");
 }
 
@@ -94,6 +96,30 @@ static int make_image(void *context)
     SCOPED_FD image = memfd_create("preloaded", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     bool made = run_template(making) && take_image(making, image);
     return chore_end(&making->chore, made, making->error) ? fd_take(&image) : -1;
+}
+
+static void on_pause_over(void *context)
+{
+}
+
+static bool pause_for_the_maker(void *context)
+{
+    struct running *owner = ((struct making *)context)->owner;
+    loop_at(owner->loop, monotonic_us() + PAUSE_US, on_pause_over, owner);
+    loop_turn(owner->loop);
+    loop_remove(owner->loop, on_pause_over, owner);
+    return !owner->ended;
+}
+
+static bool copy_resumer(struct arena *arena, int *copy, struct error *error)
+{
+    SCOPED_ARENA(scratch);
+    struct bytes resumer;
+    if (!read_helper(scratch, "hutch-resume", &resumer, error))
+        return false;
+    *copy = arena_keep_fd(arena, memfd_create("hutch-resume", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    return (*copy >= 0 && fd_write_all(*copy, resumer.data, resumer.size) && seal(*copy)) ||
+           fail_errno(error, "cannot copy hutch-resume");
 }
 
 /* All that a template sees. Two tasks that differ in any of it never share one. */
@@ -116,7 +142,7 @@ static const char *key_of(struct arena *arena, const struct plan *plan,
 }
 
 bool preload_image(struct running *owner, const char *episode, const struct shelf *shelf,
-                   int *image, struct error *error)
+                   struct cell_image *image, struct error *error)
 {
     struct arena *arena = owner->arena;
     const struct plan *plan = owner->plan;
@@ -132,7 +158,9 @@ bool preload_image(struct running *owner, const char *episode, const struct shel
     execution->environment = environment_derive(arena, &plan->resolved, &plan->task->env);
     list_push(arena, &execution->environment, "LD_PRELOAD=" FREEZER);
     list_push(arena, &execution->environment, "GLIBC_TUNABLES=glibc.pthread.rseq=0");
-    *image = arena_keep_fd(
-        arena, shelf_obtain(shelf, key_of(arena, plan, execution), make_image, &making));
-    return *image >= 0 || fail_within(error, "preload");
+    struct maker maker = {make_image, pause_for_the_maker, &making};
+    image->memory =
+        arena_keep_fd(arena, shelf_obtain(shelf, key_of(arena, plan, execution), &maker));
+    return owner->ended || (image->memory >= 0 && copy_resumer(arena, &image->resumer, error)) ||
+           fail_within(error, "preload");
 }

@@ -6,6 +6,7 @@
 #include "episode/running.h"
 #include "episode/shelf.h"
 
-/* A sealed file that lasts as long as the owner's arena. `shelf` may be NULL. */
+/* Its files last as long as the owner's arena. `shelf` may be NULL. If the owner is ended meanwhile
+ * there is no image, and no failure either: no command will start. */
 bool preload_image(struct running *owner, const char *episode, const struct shelf *shelf,
-                   int *image, struct error *error);
+                   struct cell_image *image, struct error *error);

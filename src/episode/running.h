@@ -30,10 +30,10 @@ struct running {
 struct execution {
     const char *program, *folder;
     struct strings arguments, environment;
-    struct bytes preamble, input; /* the first is for the runtime, and goes before the second */
-    const int *image;   /* a preloaded interpreter to run in the program's place, or NULL */
-    int64_t timeout_us; /* 0 for none but the cell's own deadline */
-    bool last;          /* when it ends, so does every process */
+    struct bytes preamble, input;   /* the first is for the runtime, and goes before the second */
+    const struct cell_image *image; /* to run in the program's place, or NULL */
+    int64_t timeout_us;             /* 0 for none but the cell's own deadline */
+    bool last;                      /* when it ends, so does every process */
     struct capture captures[2];
 
     bool done;

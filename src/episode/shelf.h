@@ -11,7 +11,12 @@ struct shelf {
 
 bool shelf_make(struct arena *arena, struct shelf *shelf, struct error *error);
 
+struct maker {
+    int (*make)(void *context);   /* a descriptor, or -1 */
+    bool (*pause)(void *context); /* while another process makes it; false to give up */
+    void *context;
+};
+
 /* Gives the descriptor that was put there under `key` (a digest) within the last minute, or else
- * the one that `make` gives, which it then keeps. Others wait meanwhile. -1 if `make` gave that. */
-int shelf_obtain(const struct shelf *shelf, const char *key, int (*make)(void *context),
-                 void *context);
+ * the one that is made, which it then keeps. -1 if the maker failed or gave up. */
+int shelf_obtain(const struct shelf *shelf, const char *key, const struct maker *maker);

@@ -85,8 +85,9 @@ static void add_mapping(struct writer *writer, struct region mapping, bool is_li
     }
 }
 
-/* A line is START-END PERMISSIONS OFFSET DEVICE INODE NAME. */
-static void add_line(struct writer *writer, char *line)
+/* A line is START-END PERMISSIONS OFFSET DEVICE INODE NAME. Memory that a fork wipes holds a random
+ * generator's state, such as that of getrandom() since glibc 2.41, and must not be shared. */
+static void add_line(struct writer *writer, char *line, bool wiped_on_fork)
 {
     struct image_header *header = writer->header;
     struct region mapping = {.start = strtoull(line, &line, 16)};
@@ -99,16 +100,30 @@ static void add_line(struct writer *writer, char *line)
     if (strstr(line, " [vdso]") || strstr(line, " [vvar")) {
         check(header->kernel_count < IMAGE_MAX_KERNEL_REGIONS, "this kernel's vDSO is unknown");
         header->kernel[header->kernel_count++] = mapping;
+    } else if (wiped_on_fork) {
+        mapping.kind = REGION_WIPED;
+        add_region(writer, mapping);
     } else if (!strstr(line, " [vsyscall]") && !strstr(line, "/memfd:workbench")) {
         check(line[2] != 'w' || line[4] != 's', "an import made shared memory");
         add_mapping(writer, mapping, strstr(line, ".so"));
     }
 }
 
+/* Each mapping's line is followed by details, whose names have capitals. The flags come last. */
+static void add_listing(struct writer *writer, char *listing)
+{
+    for (char *line, *mapping = NULL; (line = strtok_r(listing, "\n", &listing));) {
+        if (*line < 'A' || *line > 'Z')
+            mapping = line;
+        else if (mapping && strncmp(line, "VmFlags:", 8) == 0)
+            add_line(writer, mapping, strstr(line, " wf"));
+    }
+}
+
 /* Its own working memory is a named mapping, so that it can be left out of the image. */
 static _Noreturn void write_image(void)
 {
-    enum { MAPS_BYTES = 4 << 20, BENCH_BYTES = sizeof(struct image_header) + MAPS_BYTES };
+    enum { MAPS_BYTES = 16 << 20, BENCH_BYTES = sizeof(struct image_header) + MAPS_BYTES };
     int bench = memfd_create("workbench", 0);
     struct image_header *header =
         ftruncate(bench, BENCH_BYTES) == 0
@@ -116,21 +131,21 @@ static _Noreturn void write_image(void)
             : MAP_FAILED;
     check(header != MAP_FAILED, "it has no memory left");
     char *maps = (char *)(header + 1);
-    int listing = open("/proc/self/maps", O_RDONLY);
+    int listing = open("/proc/self/smaps", O_RDONLY);
     size_t size = 0;
     for (ssize_t more; (more = read(listing, maps + size, MAPS_BYTES - 1 - size)) > 0;)
         size += (size_t)more;
+    check(size && size < MAPS_BYTES - 1, "its mappings cannot be listed");
 
-    uint64_t first = (IMAGE_START + sizeof *header + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
+    uint64_t first = (sizeof *header + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
     struct writer writer = {header, open(IMAGE_FILE, O_WRONLY | O_CREAT, 0600), first};
     header->thread_pointer = (uint64_t)__builtin_thread_pointer();
     header->revive = revive;
     header->heap_end = (uint64_t)sbrk(0);
     header->stack_pointer = (uint64_t)__builtin_frame_address(0);
     header->vdso = getauxval(AT_SYSINFO_EHDR);
-    for (char *line; (line = strtok_r(maps, "\n", &maps));)
-        add_line(&writer, line);
-    check(pwrite(writer.fd, header, sizeof *header, IMAGE_START) == sizeof *header,
+    add_listing(&writer, maps);
+    check(pwrite(writer.fd, header, sizeof *header, 0) == sizeof *header,
           "its memory cannot be written out");
     _exit(0);
 }
@@ -149,5 +164,5 @@ static void on_signal(int number)
 
 __attribute__((constructor)) static void await_the_signal(void)
 {
-    signal(SIGUSR2, on_signal);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_signal}, NULL);
 }

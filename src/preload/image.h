@@ -1,8 +1,7 @@
 /* The image of a started interpreter: what freeze.c writes in the template's cell, and what
  * resume.c turns back into a process in each candidate's.
  *
- *   [ hutch-resume ][ struct image_header ][ the regions' bytes ]
- *   0               IMAGE_START
+ *   [ struct image_header ][ the regions' bytes ]
  *
  * Both programs run inside cells, with no authority that the candidate lacks. */
 #pragma once
@@ -13,7 +12,6 @@
 
 enum {
     IMAGE_FD = 3, /* as the resumed program gets it */
-    IMAGE_START = 1 << 20,
     IMAGE_PAGE = 4096,
     IMAGE_MAX_REGIONS = 8192,
     IMAGE_MAX_KERNEL_REGIONS = 4,
@@ -22,6 +20,7 @@ enum {
 enum region_kind {
     REGION_EMPTY, /* zeros, into which later regions may be read */
     REGION_STACK, /* the same, and it grows */
+    REGION_WIPED, /* zeros, now and after each fork */
     REGION_READ,  /* copied into a region that is there already */
     REGION_MAPPED,
 };

@@ -1,4 +1,4 @@
-/* The front of an image: it empties its own address space, and fills it with the template's. It has
+/* Resumes an image: it empties its own address space, and fills it with the template's. It has
  * no libc, since one would hold state in memory that is about to go, and it lies below any address
  * that the template used. For x86-64. */
 #include <asm/prctl.h>
@@ -77,7 +77,7 @@ static void move_vdso(uint64_t from, uint64_t to)
 
 static void restore(const struct region *region)
 {
-    enum { MADVISE_POPULATE_WRITE = 23 };
+    enum { MADVISE_WIPE_ON_FORK = 18, MADVISE_POPULATE_WRITE = 23 };
     if (region->kind == REGION_READ) {
         call(SYS_madvise, region->start, region->size, MADVISE_POPULATE_WRITE, 0, 0, 0);
         read_image(region->start, region->size, region->offset);
@@ -88,14 +88,16 @@ static void restore(const struct region *region)
                      (region->kind == REGION_STACK ? MAP_GROWSDOWN : 0);
     check(call(SYS_mmap, region->start, region->size, region->protection, flags, IMAGE_FD,
                region->offset) == (long)region->start);
+    if (region->kind == REGION_WIPED)
+        check(call(SYS_madvise, region->start, region->size, MADVISE_WIPE_ON_FORK, 0, 0, 0) == 0);
 }
 
 /* The kernel learns where the heap is, and shows this command's own arguments and variables. */
 __attribute__((used)) static void resume(char **start)
 {
-    read_image((uint64_t)&header, offsetof(struct image_header, regions), IMAGE_START);
+    read_image((uint64_t)&header, offsetof(struct image_header, regions), 0);
     read_image((uint64_t)header.regions, header.region_count * sizeof(struct region),
-               IMAGE_START + offsetof(struct image_header, regions));
+               offsetof(struct image_header, regions));
     char *end = strings;
     char **variables = keep_strings(start + 1, &end);
     uint64_t between = (uint64_t)end;
