@@ -108,7 +108,8 @@ static void on_worker(void *context);
 static void retire(struct worker *worker)
 {
     struct dispatcher *dispatcher = worker->dispatcher;
-    for (struct pending *pending; (pending = TAILQ_FIRST(&worker->requests));) {
+    for (struct pending *pending = TAILQ_FIRST(&worker->requests), *next; pending; pending = next) {
+        next = TAILQ_NEXT(pending, others);
         if (worker->episode)
             refuse(dispatcher, pending->id, ERROR_INVALID, "episode: it has ended");
         else
@@ -338,8 +339,10 @@ bool serve(struct arena *arena, const struct service *service, struct error *err
            !(dispatcher.input.ended || dispatcher.stopped))
         take_a_turn(&dispatcher);
 
-    while (!TAILQ_EMPTY(&dispatcher.workers))
-        retire(TAILQ_FIRST(&dispatcher.workers));
+    for (struct worker *worker = TAILQ_FIRST(&dispatcher.workers), *next; worker; worker = next) {
+        next = TAILQ_NEXT(worker, others);
+        retire(worker);
+    }
     spares_free(&dispatcher.spares);
     nursery_stop(&dispatcher.nursery);
     buffer_free(&dispatcher.input.buffer);
