@@ -123,7 +123,9 @@ static int open_child(int folder, const char *name, struct statfs *system)
     int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
     char path[PATH_MAX];
     SCOPED_FD child = openat(folder, name, flags);
-    if (child < 0 || fstatfs(child, system) != 0)
+    /* 9p cannot say where a symbolic link lies, and it lies where its folder does. */
+    if (child < 0 ||
+        (fstatfs(child, system) != 0 && (errno != ELOOP || fstatfs(folder, system) != 0)))
         return -1;
     bool hidden = system->f_type == PROC_SUPER_MAGIC ||
                   (text_equal(name, path_name(RUNTIME_FOLDER)) &&
