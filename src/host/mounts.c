@@ -14,7 +14,7 @@ static const char *unescape(char *field)
     char *end = field;
     for (const char *at = field; *at; at++) {
         bool escaped = *at == '\\' && strspn(at + 1, "01234567") >= 3;
-        *end++ = escaped ? (char)strtol((char[]){at[1], at[2], at[3], '\0'}, NULL, 8) : *at;
+        *end++ = (char)(escaped ? strtol((char[]){at[1], at[2], at[3], '\0'}, NULL, 8) : *at);
         at += escaped ? 3 : 0;
     }
     *end = '\0';
