@@ -40,6 +40,14 @@ def test_closed_standard_streams_do_not_become_the_cells(decoy):
     assert done.stdout == "0 pipe own\n1 pipe own\n2 pipe own\n"
 
 
+@pytest.mark.parametrize("count", [1, None])
+def test_the_cell_has_the_cores_that_hutch_has(decoy, count):
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
+    command = ["grep", "Cpus_allowed_list", "/proc/self/status"]
+    bare, contained = bare_and_contained(decoy, *command, through=["taskset", "-c", cores])
+    assert contained == bare != ""
+
+
 def test_no_environment_is_passed_on(decoy):
     bare, contained = bare_and_contained(decoy, "printenv")
     assert decoy.canary in bare

@@ -14,6 +14,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "cell/cores.h"
 #include "cell/init.h"
 
 static bool fail_to_clone(const struct recipe *recipe, struct error *error)
@@ -109,9 +110,11 @@ bool cell_start(const struct recipe *recipe, struct cell *cell, struct error *er
     SCOPED_FD reports = -1;
     if (!make_channel(&cell->requests, &requests) || !make_channel(&cell->reports, &reports))
         return fail_errno(error, "cannot make a socket to the cell");
-    bool started = cell_network_await(recipe->network) &&
-                   give_birth(&(struct birth){recipe, cell, requests, reports});
-    return started || fail_to_clone(recipe, error);
+    if (!cell_network_await(recipe->network) ||
+        !give_birth(&(struct birth){recipe, cell, requests, reports}))
+        return fail_to_clone(recipe, error);
+    return (cores_move_aside(cell->pid) && (recipe->awaits_tracer || cell_proceed(cell))) ||
+           fail_errno(error, "cannot start the cell");
 }
 
 bool cell_send_limits(const struct cell *cell, const struct cell_limits *limits)

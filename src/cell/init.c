@@ -11,10 +11,11 @@
 #include "base/fd.h"
 #include "base/kernel.h"
 
-static bool await_the_tracer(struct init *init, struct error *error)
+/* It places init on a core and may have it traced, which it could not once init changes user. */
+static bool await_the_supervisor(struct init *init, struct error *error)
 {
     char nothing;
-    return !init->recipe->awaits_tracer || fd_receive(init->requests, &nothing, 1, NULL, 0) == 1 ||
+    return fd_receive(init->requests, &nothing, 1, NULL, 0) == 1 ||
            fail(error, ERROR_INTERNAL, "the supervisor is gone");
 }
 
@@ -113,7 +114,7 @@ static bool install_the_filter(struct init *init, struct error *error)
 
 /* clang-format off */
 static init_step *const steps[] = {
-    await_the_tracer,
+    await_the_supervisor,
     leave_real_time,
     forget_the_supervisor,
     stop_core_dumps,

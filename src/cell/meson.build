@@ -1,6 +1,7 @@
 sources = files(
   'cell.c',
   'commands.c',
+  'cores.c',
   'filter.c',
   'identity.c',
   'inheritance.c',

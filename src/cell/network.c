@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "cell/cores.h"
 
 /* Shares the supervisor's memory and descriptors, and so its errno, which it writes only if it
  * fails: and then no cell is built. */
@@ -40,6 +41,8 @@ void cell_network_start(struct cell_network *network, bool own_user)
     if (network->maker < 0) {
         network->maker = 0;
         network->failure = errno;
+    } else {
+        cores_move_aside(network->maker); /* nothing inherits its cores */
     }
 }
 

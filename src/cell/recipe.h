@@ -62,7 +62,7 @@ struct recipe {
     const char *shared_folder; /* init hands over a mount of it for a PLACE_SHARED; may be NULL */
     enum proc_view proc;
     int64_t store_bytes, store_files; /* the one tmpfs behind all that is writable */
-    bool awaits_tracer;    /* init starts with cell_proceed(): later it could not be attached to */
+    bool awaits_tracer;    /* the caller, and not cell_start(), lets init go on by cell_proceed() */
     bool without_landlock; /* which forbids mounting, as runsc must */
     bool started_by_root;
     uid_t host_uid; /* never 0 */
