@@ -30,7 +30,7 @@ init_step make_the_root, furnish_the_root, mount_proc, enter_the_root;
 init_step start_the_ruleset, enforce_the_ruleset;
 
 enum access { ACCESS_READ, ACCESS_WRITE, ACCESS_DEVICE };
-bool ruleset_allow(const struct init *init, int fd, enum access access);
+bool ruleset_allow(const struct init *init, int fd, mode_t type, enum access access);
 
 /* A detached mount of a new file system. `options` are names and values in turn, ending with NULL;
  * a NULL value makes a flag. Sets errno. */

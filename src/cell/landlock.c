@@ -47,16 +47,14 @@ static bool add_rule(const struct init *init, int fd, uint64_t rights)
     return syscall(SYS_landlock_add_rule, init->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
 
-bool ruleset_allow(const struct init *init, int fd, enum access access)
+bool ruleset_allow(const struct init *init, int fd, mode_t type, enum access access)
 {
     static const uint64_t rights[] = {
         [ACCESS_READ] = READING,
         [ACCESS_WRITE] = ~(NEVER | LANDLOCK_ACCESS_FS_IOCTL_DEV),
         [ACCESS_DEVICE] = ON_FILES & ~LANDLOCK_ACCESS_FS_EXECUTE,
     };
-    struct stat status;
-    return fstat(fd, &status) == 0 &&
-           add_rule(init, fd, rights[access] & (S_ISDIR(status.st_mode) ? ~0ULL : ON_FILES));
+    return add_rule(init, fd, rights[access] & (S_ISDIR(type) ? ~0ULL : ON_FILES));
 }
 
 /* The folders that lead to the grants can be listed. */

@@ -74,6 +74,6 @@ bool mount_proc(struct init *init, struct error *error)
             (view != PROC_DESCRIBED || cover_the_hosts_files(proc, beneath)) &&
             (view != PROC_WHOLE ||
              cover(&(struct covering){proc, beneath}, "meminfo", "meminfo")) &&
-            ruleset_allow(init, proc, ACCESS_READ)) ||
+            ruleset_allow(init, proc, S_IFDIR, ACCESS_READ)) ||
            fail_errno(error, "cannot put /proc in the cell");
 }

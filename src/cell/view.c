@@ -205,9 +205,9 @@ static bool mount_place(const struct init *init, const struct place *place, int 
     if (tree < 0 || fstat(tree, &status) != 0 ||
         (!place->inherited && !make_node(folder, name, status.st_mode & (S_IFMT | 0755))))
         return false;
-    SCOPED_FD point = fd_open(folder, name, O_PATH, CONFINED);
-    return point >= 0 && attach(tree, point, "") &&
-           ruleset_allow(init, tree, access_to(place->kind));
+    SCOPED_FD point = place->inherited ? fd_open(folder, name, O_PATH, CONFINED) : -1;
+    return (place->inherited ? attach(tree, point, "") : attach(tree, folder, name)) &&
+           ruleset_allow(init, tree, status.st_mode, access_to(place->kind));
 }
 
 static bool write_text(const struct init *init, const struct place *place, int folder)
@@ -215,14 +215,11 @@ static bool write_text(const struct init *init, const struct place *place, int f
     int flags = O_WRONLY | O_CREAT | O_EXCL;
     SCOPED_FD file = fd_open(folder, path_name(place->path), flags, CONFINED);
     return file >= 0 && fd_write_all(file, place->text, strlen(place->text)) &&
-           ruleset_allow(init, file, ACCESS_READ);
+           ruleset_allow(init, file, S_IFREG, ACCESS_READ);
 }
 
-static bool make_place(const struct init *init, const struct place *place)
+static bool make_place(const struct init *init, const struct place *place, int folder)
 {
-    SCOPED_FD folder = open_parent(init, place);
-    if (folder < 0)
-        return false;
     if (place->kind == PLACE_FOLDER)
         return make_node(folder, path_name(place->path), place->mode);
     if (place->kind == PLACE_LINK)
@@ -241,11 +238,23 @@ static bool share_folder(struct init *init, const char *path)
     return true;
 }
 
+static bool are_siblings(const char *a, const char *b)
+{
+    size_t length = (size_t)(path_name(a) - a);
+    return path_name(b) == b + length && memcmp(a, b, length) == 0;
+}
+
 bool furnish_the_root(struct init *init, struct error *error)
 {
-    list_each (place, &init->recipe->places)
-        if (!make_place(init, place))
+    SCOPED_FD folder = -1;
+    list_each (place, &init->recipe->places) {
+        if (folder < 0 || !are_siblings(place[-1].path, place->path)) {
+            fd_close(&folder);
+            folder = open_parent(init, place);
+        }
+        if (folder < 0 || !make_place(init, place, folder))
             return fail_errno(error, "cannot put \"%s\" in the cell", place->path);
+    }
     const char *shared = init->recipe->shared_folder;
     return !shared || share_folder(init, shared) ||
            fail_errno(error, "cannot share \"%s\"", shared);

@@ -54,9 +54,9 @@ static void take(struct pipe_end *end, const char *data, int64_t size)
 
 static void complete(struct arena *arena, struct pipe_end *end)
 {
-    crypto_hash_sha256_final(&end->hash, end->capture->digest);
     if (end->capture->keeps)
         end->capture->kept = buffer_finish(arena, &end->kept);
+    crypto_hash_sha256_final(&end->hash, end->capture->digest);
     end->capture = NULL;
 }
 
@@ -70,7 +70,7 @@ void capture_whole(struct arena *arena, struct capture *capture, struct bytes by
 
 static ssize_t read_some(struct pipe_end *end, size_t most)
 {
-    char chunk[65536];
+    static char chunk[65536]; /* on the stack, each of its pages would be touched */
     ssize_t size = read(end->fd, chunk, MIN(most, sizeof chunk));
     if (size > 0 && end->capture)
         take(end, chunk, size);

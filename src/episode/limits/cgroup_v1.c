@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "episode/limits/cgroup.h"
 #include "episode/limits/numbers.h"
@@ -18,10 +19,12 @@ struct v1 {
 static bool hold(struct limits *limits, enum outcome *outcome)
 {
     const struct v1 *v1 = (struct v1 *)limits;
-    int64_t kills = cgroup_get(v1->of[MEMORY], "memory.oom_control", "oom_kill ");
+    char oom[128];
+    fd_read_text(v1->of[MEMORY]->folder, "memory.oom_control", oom, sizeof oom);
+    int64_t kills = number_after(oom, "oom_kill ", -1);
     /* A cgroup inherits oom_kill_disable, and then stalls at its limit instead. */
     if (kills == 0)
-        kills = cgroup_get(v1->of[MEMORY], "memory.oom_control", "under_oom ");
+        kills = number_after(oom, "under_oom ", -1);
     return cgroup_judge(kills, cgroup_get(v1->of[PIDS], "pids.events", "max "), outcome);
 }
 
