@@ -48,6 +48,12 @@ def test_the_cell_has_the_cores_that_hutch_has(decoy, count):
     assert contained == bare != ""
 
 
+@pytest.mark.vm
+def test_the_cell_is_the_first_to_go_when_memory_runs_out(decoy):
+    bare, contained = bare_and_contained(decoy, "cat", "/proc/self/oom_score_adj")
+    assert int(bare) < int(contained) == 1000
+
+
 def test_no_environment_is_passed_on(decoy):
     bare, contained = bare_and_contained(decoy, "printenv")
     assert decoy.canary in bare

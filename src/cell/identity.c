@@ -20,7 +20,8 @@ static bool write_map(const struct init *init, const char *file, unsigned host_i
     return fd_write_text(init->self, file, map);
 }
 
-/* A process can write its own maps, and open its own counters, only while it is dumpable. */
+/* A process can write its own maps and score, and open its own counters, only while it is dumpable.
+ * An inherited score could exempt the cell from being killed for memory. */
 static bool map_the_user(struct init *init, struct error *error)
 {
     if (prctl(PR_SET_DUMPABLE, 1) != 0 || !fd_write_text(init->self, "setgroups", "deny") ||
@@ -29,6 +30,8 @@ static bool map_the_user(struct init *init, struct error *error)
         return fail(error, ERROR_UNAVAILABLE,
                     "cannot set up the cell's user namespace: %m (on Ubuntu, load the AppArmor "
                     "profile that ships with hutch; see `hutch doctor`)");
+    if (!fd_write_text(init->self, "oom_score_adj", "1000"))
+        return fail_errno(error, "cannot make the cell the first to go when memory runs out");
     init->io = openat(init->self, "io", O_RDONLY | O_CLOEXEC);
     if (init->io < 0)
         return fail(error, ERROR_UNAVAILABLE,
