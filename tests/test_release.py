@@ -107,10 +107,12 @@ def test_a_link_in_the_output_folder_is_not_followed(hutch, decoy):
     out = decoy.tree("out/files").parent
     (out / "files/folder").symlink_to(decoy.home)
     (out / "files/file").symlink_to(decoy.canary_file)
-    for name in ["folder/notes.txt", "file"]:
+    for name, status in [("folder/notes.txt", 125), ("file", 0)]:
         task = hutch.task_file(["true"], files={name: "x"}, release=["file:**"])
-        hutch.call("run", "--task", task, "--out", out)
+        done = hutch.call("run", "--task", task, "--out", out)
+        assert (done.returncode, "--out: cannot write" in done.stderr) == (status, status != 0)
         assert decoy.canary_file.read_text() == decoy.canary
+    assert (out / "files/file").read_text() == "x"
 
 
 def test_what_leaves_is_bounded_by_the_disk(hutch, decoy):

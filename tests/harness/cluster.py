@@ -10,12 +10,11 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import ray
 from ray.cluster_utils import Cluster
 
 import hutch.ray
-
-import psutil  # isort: skip (Ray brings it)
 
 NODE = {"num_cpus": 2, "memory": 1 << 30, "object_store_memory": 100 << 20}
 
