@@ -46,6 +46,11 @@ def as_json(record):
     return json.loads(json.dumps(dataclasses.asdict(record)))
 
 
+def test_the_readmes_example_runs(capsys):
+    exec((PROJECT / "README.md").read_text().split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "0 42\n\n"
+
+
 def test_a_run_gives_evidence_and_what_was_released():
     result = hutch.run(["python3", "-c", "print(1)"], release=["stdout"], id=7)
     assert (result.id, result.exit_code, result.outcome) == (7, 0, "exited")
