@@ -42,6 +42,13 @@ static bool attach(int tree, int folder, const char *path)
     return tree >= 0 && move_mount(tree, "", folder, path, flags) == 0;
 }
 
+/* For a mount point that init did not make, and that could be a link. */
+static bool attach_over(int tree, int folder, const char *name)
+{
+    SCOPED_FD point = fd_open(folder, name, O_PATH, CONFINED);
+    return point >= 0 && attach(tree, point, "");
+}
+
 static bool restrict_mount(int tree, unsigned flags, uint64_t attributes)
 {
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
@@ -205,8 +212,7 @@ static bool mount_place(const struct init *init, const struct place *place, int 
     if (tree < 0 || fstat(tree, &status) != 0 ||
         (!place->inherited && !make_node(folder, name, status.st_mode & (S_IFMT | 0755))))
         return false;
-    SCOPED_FD point = place->inherited ? fd_open(folder, name, O_PATH, CONFINED) : -1;
-    return (place->inherited ? attach(tree, point, "") : attach(tree, folder, name)) &&
+    return (place->inherited ? attach_over(tree, folder, name) : attach(tree, folder, name)) &&
            ruleset_allow(init, tree, status.st_mode, access_to(place->kind));
 }
 
