@@ -7,7 +7,7 @@ from typing import Any, Literal
 from .client import Client, ask
 
 Fallback = Literal["terminate", "notify", "error"]
-Decision = Literal["allow"] | Fallback
+Decision = Literal["allow", "forbid"] | Fallback
 
 
 @dataclass(frozen=True, kw_only=True)
