@@ -50,9 +50,9 @@ def help_of(*command):
 COMMANDS = re.findall(r"^  ([a-z]+)  ", help_of().split("commands:")[1], re.MULTILINE)
 
 
-def test_the_man_page_has_every_command_and_every_option_of_run():
+def test_the_man_page_has_every_command_and_every_option():
     page = (PROJECT / "packaging/hutch.1").read_text().replace("\\-", "-")
-    options = re.findall(r"^  .{4}(--[a-z-]+)", help_of("run"), re.MULTILINE)
+    options = re.findall(r"^  .{4}(--[a-z-]+)", "".join(map(help_of, COMMANDS)), re.MULTILINE)
     assert len(options) > 20
     assert [option for option in options if option not in page] == []
     assert [name for name in COMMANDS if not re.search(rf'^\.B[IR]? "?{name}\b', page, re.M)] == []
@@ -64,6 +64,7 @@ def test_the_man_page_has_every_command_and_every_option_of_run():
         ([""], COMMANDS),
         (["run", "--w"], ["--workspace", "--write", "--wall-time"]),
         (["run", "--hostility", "h"], ["hostile"]),
+        (["setup", ""], ["microvm"]),
     ],
 )
 def test_bash_completes_commands_options_and_values(words, offered):
