@@ -147,7 +147,7 @@ bool __wrap_mount_proc(struct init *init, struct error *error)
     if (!has("no-namespaces"))
         return __real_mount_proc(init, error);
     init->handles[HANDLE_PROC] = open("/proc", O_RDONLY | O_CLOEXEC);
-    return ruleset_allow(init, init->handles[HANDLE_PROC], ACCESS_READ);
+    return ruleset_allow(init, init->handles[HANDLE_PROC], S_IFDIR, ACCESS_READ);
 }
 
 int __wrap_unshare(int flags)
