@@ -33,7 +33,7 @@ def gvisor(bench: Bench) -> Iterator[Row]:
         "runsc do": [*runsc, "do", *TRUE],
         "the same, no network": [*runsc, "--network=none", "do", *TRUE],
     }
-    times = bench.interleave(commands, rounds=30)
+    times = bench.interleave(commands, rounds=100)
     yield from (each.row() for each in times.values())
     yield times["gvisor"].against(times["runsc do"], at_most=1.1)
     yield Row("gvisor, peak memory", f"{counters(bench)['peak_memory_bytes'] / 2**20:7.0f} MiB")
