@@ -113,7 +113,7 @@ def _tidy_this_node(job: str) -> None:
         _shipping.remove(folder)
 
 
-_run: Any = ray.remote(retry_exceptions=[_ServerLostError])(_run_on_this_node)
+_run: Any = ray.remote(_run_on_this_node)
 _tidy: Any = ray.remote(_tidy_this_node)
 
 
@@ -144,7 +144,9 @@ class _Job:
         except HutchError as error:  # keeps its place in the order
             self.runs.append(error)
             return
-        run = _run.options(**resources(task), max_retries=self._retries)
+        run = _run.options(
+            **resources(task), max_retries=self._retries, retry_exceptions=[_ServerLostError]
+        )
         self.runs.append(run.remote(fields, parcel))
 
     def take(self, return_errors: bool) -> Result | HutchError:
