@@ -19,15 +19,18 @@ static void drop_network(void *network)
     cell_network_drop(network);
 }
 
+static struct cell_network *start_network(struct arena *arena, const struct privilege *privilege)
+{
+    struct cell_network *network = arena_new(arena, struct cell_network);
+    cell_network_start(network, !privilege->root);
+    arena_defer(arena, drop_network, network);
+    return network;
+}
+
 struct cell_network *running_start_network(struct arena *arena)
 {
     struct privilege privilege;
-    if (!privilege_find(&privilege, &(struct error){0}))
-        return NULL;
-    struct cell_network *network = arena_new(arena, struct cell_network);
-    cell_network_start(network, !privilege.root);
-    arena_defer(arena, drop_network, network);
-    return network;
+    return privilege_find(&privilege, &(struct error){0}) ? start_network(arena, &privilege) : NULL;
 }
 
 bool running_prepare(struct running *running, struct loop *loop, const struct plan *plan,
@@ -35,12 +38,10 @@ bool running_prepare(struct running *running, struct loop *loop, const struct pl
 {
     *running = (struct running){loop->arena, loop, plan, .cell = CELL_NONE, .porter = CELL_NONE};
     struct blueprint *blueprint = &running->blueprint;
-    running->network = network ? network : running_start_network(running->arena);
     running->backend = backends[plan->selection.tier];
     if (!privilege_find(&blueprint->privilege, error))
         return false;
-    if (!running->network)
-        return fail(error, ERROR_INTERNAL, "cannot make the cell's network");
+    running->network = network ? network : start_network(running->arena, &blueprint->privilege);
     return blueprint_draw(running->arena, plan, blueprint, error) &&
            running->backend->prepare(running->arena, plan, blueprint, error);
 }
