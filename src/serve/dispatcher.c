@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/lines.h"
 #include "base/outlet.h"
+#include "episode/uncontained.h"
 #include "serve/decisions.h"
 #include "serve/reply.h"
 #include "serve/spares.h"
@@ -244,8 +245,10 @@ static void refuse_line(struct dispatcher *dispatcher, json_t *id, const struct 
 static bool runs_in_a_cell(const struct operation *operation, json_t *request)
 {
     const char *sandbox = json_string_value(json_object_get(request, "sandbox"));
+    task_runner *runner;
     return text_equal(operation->name, "run") ||
-           (text_equal(operation->name, "execute") && (!sandbox || text_equal(sandbox, "24")));
+           (text_equal(operation->name, "execute") &&
+            runner_for_switch(sandbox, &runner, &(struct error){0}) && runner == episode_run_task);
 }
 
 static void enqueue(struct dispatcher *dispatcher, const struct operation *operation,
