@@ -15,8 +15,8 @@ struct footprint_bounds {
 struct footprint_source {
     struct limited_cell cell;
     dev_t shmem_device; /* the kernel's hidden tmpfs, which holds memfds and shared memory */
-    int64_t
-        copied_bytes; /* what hutch itself put in the store, which no cgroup would count either */
+    /* What hutch itself put in the store, which no cgroup would count either. */
+    int64_t copied_bytes;
 };
 
 bool footprint_source_open(struct limited_cell cell, struct footprint_source *source,
