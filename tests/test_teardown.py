@@ -53,6 +53,15 @@ def test_a_signal_cancels_the_run(hutch, decoy, sent):
     assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
 
 
+@pytest.mark.parametrize("sent", ["TSTP", "TTIN", "TTOU"])
+def test_a_terminal_cannot_suspend_the_deadline(hutch, decoy, sent):
+    """The kernel suspends only a job that some shell could continue."""
+    job = f'mkfifo out; "$@" >out & exec <out; read ready; kill -{sent} $!; wait $!'
+    task = hutch.task_file([PROBE, "nap", 30], wall_time=1)
+    done = decoy.run(["bash", "-mc", job, "job", HUTCH, "run", "--task", task, "--show"])
+    assert done.returncode == 137, done.stderr
+
+
 @pytest.mark.vm
 def test_a_killed_supervisor_takes_its_cell_along_and_the_next_run_closes_it(hutch, decoy):
     with running(hutch) as cell:
