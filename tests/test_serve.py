@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from support import HUTCH
 from support.files import snapshot, wait_until
 from support.hutch import make_task
 from support.mocks import Web
@@ -19,6 +20,15 @@ one_user = pytest.mark.one_user
 @pytest.fixture
 def serve(decoy):
     return Serve(decoy)
+
+
+@one_user
+def test_input_that_cannot_be_read_is_a_failure(decoy):
+    done = decoy.run(["sh", "-c", '"$0" serve </', HUTCH])
+    assert (done.returncode, done.stderr) == (
+        125,
+        "hutch: cannot read the requests: Is a directory\n",
+    )
 
 
 @one_user

@@ -7,7 +7,7 @@ import pytest
 
 from support import HUTCH, PROBE
 from support.files import snapshot, wait_until
-from support.running import running
+from support.running import descendants, running
 from support.schemas import conforming
 
 KILL_EARLY = """
@@ -28,6 +28,18 @@ thread = threading.Thread(target=start)
 thread.start()
 thread.join()
 print(process.stdout.read().decode(), process.wait(), sep="")
+"""
+# The kernel suspends only a process group that its parent could continue, as a shell's job is.
+AS_A_JOB = """
+import os, signal, subprocess, sys
+job = subprocess.Popen(sys.argv[2:], stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp)
+input()
+os.killpg(job.pid, int(sys.argv[1]))
+_, status = os.waitpid(job.pid, os.WUNTRACED)
+print("suspended" if os.WIFSTOPPED(status) else "ended", file=sys.stderr)
+input()
+os.killpg(job.pid, signal.SIGCONT)
+job.wait()
 """
 
 
@@ -53,13 +65,23 @@ def test_a_signal_cancels_the_run(hutch, decoy, sent):
     assert (decoy.processes(), decoy.cgroups_left()) == ({}, [])
 
 
-@pytest.mark.parametrize("sent", ["TSTP", "TTIN", "TTOU"])
-def test_a_terminal_cannot_suspend_the_deadline(hutch, decoy, sent):
-    """The kernel suspends only a job that some shell could continue."""
-    job = f'mkfifo out; "$@" >out & exec <out; read ready; kill -{sent} $!; wait $!'
-    task = hutch.task_file([PROBE, "nap", 30], wall_time=1)
-    done = decoy.run(["bash", "-mc", job, "job", HUTCH, "run", "--task", task, "--show"])
-    assert done.returncode == 137, done.stderr
+@pytest.mark.parametrize("sent", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
+@pytest.mark.parametrize("command", [["run", "--task"], ["batch"]], ids=["run", "batch"])
+def test_a_terminal_suspends_hutch_but_not_the_deadline(hutch, decoy, command, sent):
+    task = hutch.task_file([PROBE, "nap", 60], wall_time=2)
+    shell = decoy.start(["python3", "-c", AS_A_JOB, str(sent.value), HUTCH, *command, task])
+
+    def tell_shell():
+        shell.stdin.write(b"\n")
+        shell.stdin.flush()
+
+    wait_until(lambda: descendants(shell.pid, "probe"))
+    tell_shell()
+    assert shell.stderr.readline() == b"suspended\n"
+    wait_until(lambda: not descendants(shell.pid, "probe"))
+    tell_shell()
+    assert b'"outcome":"wall_time"' in shell.stdout.read()
+    shell.wait()
 
 
 @pytest.mark.vm

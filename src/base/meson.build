@@ -9,5 +9,6 @@ sources = files(
   'outlet.c',
   'path.c',
   'stamp.c',
+  'suspension.c',
   'text.c',
 )

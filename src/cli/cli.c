@@ -33,20 +33,8 @@ bool print_json(int fd, json_t *value, struct error *error)
     return fd_write_all(fd, line.data, line.size) || fail_errno(error, "cannot write the output");
 }
 
-/* A suspended supervisor would leave its cell running with no deadline and no watchdog. */
-static void refuse_suspension(void)
-{
-    sigset_t suspensions;
-    sigemptyset(&suspensions);
-    sigaddset(&suspensions, SIGTSTP);
-    sigaddset(&suspensions, SIGTTIN);
-    sigaddset(&suspensions, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &suspensions, NULL);
-}
-
 int catch_stop_signals(struct arena *arena)
 {
-    refuse_suspension();
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);

@@ -25,6 +25,5 @@ void warn_of_policies(const struct config *config, const struct task *task);
 /* On one line. Takes over `value`. */
 bool print_json(int fd, json_t *value, struct error *error);
 
-/* Holds back the signals that ask hutch to stop, and gives a descriptor that is ready after one.
- * From then on a terminal cannot suspend it. */
+/* Holds back the signals that ask hutch to stop, and gives a descriptor that is ready after one. */
 int catch_stop_signals(struct arena *arena);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/suspension.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
 #include "cli/out.h"
@@ -61,7 +62,9 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
                                 .context = run->show,
                                 .notify = report_warning,
                                 .network = run->network};
+    suspension_defer();
     bool ran = run->runner(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
+    suspension_allow();
     if (run->show)
         show_finish(run->show, stop);
     return ran;

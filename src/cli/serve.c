@@ -1,6 +1,7 @@
 /* hutch serve */
 #include <unistd.h>
 
+#include "base/suspension.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
 #include "episode/limits.h"
@@ -40,5 +41,6 @@ int command_serve(int argc, char **argv)
         return refuse_to_start(&error);
     limits_prepare();
     service.stop = catch_stop_signals(arena);
+    suspension_defer(); /* the supervisor of an open episode waits for its reply to be read */
     return serve(arena, &service, &error) ? 0 : report_failure(&error);
 }

@@ -131,9 +131,13 @@ static json_t *compare(struct arena *arena, const struct policy *old, const stru
 
 static void set_deadline(void)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL); /* a supervisor blocks signals, and this inherits that */
+    sigset_t endings; /* a supervisor blocks signals, and this inherits that */
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGALRM);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_UNBLOCK, &endings, NULL);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = answer_unknown}, NULL);
     alarm(DEADLINE_SECONDS);
 }

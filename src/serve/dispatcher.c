@@ -46,7 +46,8 @@ struct dispatcher {
     struct pendings queued; /* for a supervisor of their own */
     TAILQ_HEAD(, worker) workers;
     size_t running, pending_count, pending_bytes;
-    bool stopped;
+    bool stopped, input_failed;
+    struct error *error;
 };
 
 static void reply(struct dispatcher *dispatcher, json_t *id, json_t *body)
@@ -295,7 +296,10 @@ static void route(struct dispatcher *dispatcher, struct bytes line)
 static void on_input(void *context)
 {
     struct dispatcher *dispatcher = context;
-    lines_fill(&dispatcher->input);
+    if (!lines_fill(&dispatcher->input)) {
+        dispatcher->input_failed = true;
+        error_set(dispatcher->error, ERROR_INVALID, "cannot read the requests: %m");
+    }
     for (struct bytes line; lines_next(&dispatcher->input, &line);) {
         if (!line.data || !line_is_blank(line))
             route(dispatcher, line);
@@ -328,7 +332,8 @@ static void take_a_turn(struct dispatcher *dispatcher)
 
 bool serve(struct arena *arena, const struct service *service, struct error *error)
 {
-    struct dispatcher dispatcher = {service, {arena}, .input = {STDIN_FILENO, DOCUMENT_MAX_BYTES}};
+    struct dispatcher dispatcher = {
+        service, {arena}, .input = {STDIN_FILENO, DOCUMENT_MAX_BYTES}, .error = error};
     dispatcher.output = (struct outlet){&dispatcher.loop, STDOUT_FILENO};
     dispatcher.spares = (struct spares){&dispatcher.loop, &dispatcher.nursery};
     dispatcher.warner = warner_start(arena, service->config, service->notify);
@@ -349,6 +354,8 @@ bool serve(struct arena *arena, const struct service *service, struct error *err
     spares_free(&dispatcher.spares);
     nursery_stop(&dispatcher.nursery);
     buffer_free(&dispatcher.input.buffer);
+    if (dispatcher.input_failed)
+        return false;
     return !dispatcher.stopped || dispatcher.input.ended ||
            fail(error, ERROR_INTERNAL, "stopped: every episode was cancelled");
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/suspension.h"
 
 /* Only the dispatcher reads and writes the caller's streams. Signals stay blocked, as they were in
  * it: it hears them for everyone. */
@@ -17,6 +18,7 @@ static _Noreturn void serve_orders(int orders, int lifeline, supervisor_main *su
     SCOPED_FD nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
         _exit(1);
+    suspension_defer();
     signal(SIGCHLD, SIG_IGN);
     char order;
     for (int socket; fd_receive(orders, &order, 1, &socket, 1) == 1; fd_close(&socket)) {

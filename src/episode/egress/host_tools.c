@@ -50,7 +50,6 @@ static _Noreturn void become_tool(const struct egress *egress, const struct host
     struct arena *arena = egress->arena;
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     list_each (secret, &egress->plan->config->secrets)
         if (secret->variable)
@@ -64,6 +63,7 @@ static _Noreturn void become_tool(const struct egress *egress, const struct host
         dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) >= 0 &&
         close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
         tie_to_supervisor(pipes->lifeline[READ_END]) &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
         chdir(path_parent(arena, egress->plan->config->path)) == 0)
         execvp(command.items[0], (char **)command.items);
     dprintf(STDOUT_FILENO, "hutch-call: cannot start %s: %m\n", tool->name);
