@@ -42,6 +42,16 @@ os.killpg(job.pid, signal.SIGCONT)
 job.wait()
 """
 
+SUSPEND_THEN_INTERRUPT = """
+import os, signal, subprocess, sys
+job = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp)
+input()
+os.killpg(job.pid, signal.SIGTSTP)
+os.killpg(job.pid, signal.SIGINT)
+if os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED)[1]):
+    job.kill()
+"""
+
 
 def traces(decoy):
     scratch = [snapshot(decoy.inside(folder)) for folder in ["/var/tmp", "/run", "/dev/shm"]]
@@ -68,7 +78,7 @@ def test_a_signal_cancels_the_run(hutch, decoy, sent):
 @pytest.mark.parametrize("sent", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
 @pytest.mark.parametrize("command", [["run", "--task"], ["batch"]], ids=["run", "batch"])
 def test_a_terminal_suspends_hutch_but_not_the_deadline(hutch, decoy, command, sent):
-    task = hutch.task_file([PROBE, "nap", 60], wall_time=2)
+    task = hutch.task_file([PROBE, "nap", 30], wall_time=2)
     shell = decoy.start(["python3", "-c", AS_A_JOB, str(sent.value), HUTCH, *command, task])
 
     def tell_shell():
@@ -78,10 +88,18 @@ def test_a_terminal_suspends_hutch_but_not_the_deadline(hutch, decoy, command, s
     wait_until(lambda: descendants(shell.pid, "probe"))
     tell_shell()
     assert shell.stderr.readline() == b"suspended\n"
-    wait_until(lambda: not descendants(shell.pid, "probe"))
+    wait_until(lambda: not descendants(shell.pid, "probe"), seconds=15)
     tell_shell()
     assert b'"outcome":"wall_time"' in shell.stdout.read()
     shell.wait()
+
+
+def test_an_interrupt_outranks_an_earlier_suspension(hutch, decoy):
+    command = [HUTCH, "run", "--", PROBE, "nap", "30"]
+    shell = decoy.start(["python3", "-c", SUSPEND_THEN_INTERRUPT, *command])
+    wait_until(lambda: descendants(shell.pid, "probe"))
+    evidence, _ = shell.communicate(b"\n")
+    assert b'"outcome":"cancelled"' in evidence
 
 
 @pytest.mark.vm

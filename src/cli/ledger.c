@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/lines.h"
+#include "base/suspension.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
 #include "episode/ledger.h"
@@ -55,13 +56,22 @@ static bool read_line(struct reading *reading, struct bytes line, size_t number,
     return print_json(STDOUT_FILENO, json_incref(record), error);
 }
 
+/* Suspended with the lock, a reader would hold up every supervisor that appends. */
+static bool stat_between_appends(int fd, struct stat *status)
+{
+    suspension_defer();
+    bool done = flock(fd, LOCK_SH) == 0 && fstat(fd, status) == 0 && flock(fd, LOCK_UN) == 0;
+    suspension_allow();
+    return done;
+}
+
 /* Only as far as it reached at a moment when nobody was appending. */
 static bool read_ledger(struct arena *arena, const char *path, struct reading *reading,
                         struct error *error)
 {
     int fd = arena_keep_fd(arena, open(path ? path : "", O_RDONLY | O_CLOEXEC));
     struct stat status;
-    if (fd < 0 || flock(fd, LOCK_SH) != 0 || fstat(fd, &status) != 0 || flock(fd, LOCK_UN) != 0)
+    if (fd < 0 || !stat_between_appends(fd, &status))
         return fail(error, ERROR_INVALID, "cannot read the ledger \"%s\": %m", path ? path : "");
     struct lines lines = {.fd = fd, .longest = DOCUMENT_MAX_BYTES};
     bool read = true;

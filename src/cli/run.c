@@ -23,6 +23,7 @@ struct run {
     struct result result;
     struct show *show; /* NULL without --show */
     int out, evidence; /* -1 without their options */
+    bool stopping;
 };
 
 /* Before the run, so that a place which cannot be written costs no result. */
@@ -51,6 +52,7 @@ static void on_stop_signal(void *context)
 {
     struct run *run = context;
     loop_remove(&run->loop, on_stop_signal, run);
+    run->stopping = true;
     episode_cancel(&run->episode);
 }
 
@@ -64,7 +66,8 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
                                 .network = run->network};
     suspension_defer();
     bool ran = run->runner(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
-    suspension_allow();
+    if (!run->stopping) /* Ctrl-C outranks an earlier Ctrl-Z. */
+        suspension_allow();
     if (run->show)
         show_finish(run->show, stop);
     return ran;
@@ -78,10 +81,19 @@ static bool hand_over(const struct run *run, struct error *error)
            (run->show || print_json(STDOUT_FILENO, evidence_to_json(evidence), error));
 }
 
+/* The run will wait for the network's maker, so no terminal may suspend that process. */
+static struct cell_network *start_network(struct arena *arena)
+{
+    suspension_defer();
+    struct cell_network *network = running_start_network(arena);
+    suspension_allow();
+    return network;
+}
+
 static int run_under_switch(const char *sandbox, int argc, char **argv)
 {
     SCOPED_ARENA(arena);
-    struct run run = {.network = sandbox ? NULL : running_start_network(arena), .loop = {arena}};
+    struct run run = {.network = sandbox ? NULL : start_network(arena), .loop = {arena}};
     struct invocation *invocation = &run.invocation;
     struct error error;
     if (!invocation_read(arena, argc, argv, invocation, &error) ||
