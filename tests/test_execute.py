@@ -90,3 +90,10 @@ def test_wall_time_holds_uncontained(hutch, decoy):
     run = execute(hutch, BARE, "sleep 60 & sleep 60", wall_time=1)
     assert (run.outcome, run.exit_code) == ("wall_time", 137)
     wait_until(lambda: not decoy.processes())
+
+
+def test_uncontained_refuses_to_release_from_a_write_grant(hutch, decoy):
+    cache = decoy.tree("cache", {"old": "x"})
+    task = hutch.task_file(["touch", cache / "new"], write=[cache], release=[f"file:{cache}/*"])
+    assert "only the workspace" in hutch.refused("execute", "--task", task, env=BARE)
+    assert not (cache / "new").exists()

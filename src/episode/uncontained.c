@@ -122,6 +122,12 @@ static bool run_uncontained(struct episode *episode, struct loop *loop,
     if (contained->manifest.secrets.count)
         return fail(error, ERROR_UNAVAILABLE,
                     "secrets: a handle is of no use outside a cell, and hutch gives out no value");
+    list_each (sink, &contained->task->release)
+        if (text_after(*sink, "file:/"))
+            return fail(error, ERROR_UNAVAILABLE,
+                        "release: \"%s\" needs a cell (without one, only the workspace is "
+                        "searched, by a relative pattern)",
+                        *sink);
     struct plan *plan = arena_new(arena, struct plan);
     *plan = (struct plan){contained->task, contained->config, contained->resolved, contained->host,
                           contained->manifest};
