@@ -97,3 +97,8 @@ def test_uncontained_refuses_to_release_from_a_write_grant(hutch, decoy):
     task = hutch.task_file(["touch", cache / "new"], write=[cache], release=[f"file:{cache}/*"])
     assert "only the workspace" in hutch.refused("execute", "--task", task, env=BARE)
     assert not (cache / "new").exists()
+
+
+def test_a_pattern_that_no_cell_would_take_is_invalid_uncontained_too(hutch):
+    task = hutch.task_file(["true"], release=["file:/nowhere/*"])
+    assert "can match no file" in hutch.refused("execute", "--task", task, env=BARE)

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "control/bounds.h"
 #include "episode/bare.h"
 #include "episode/layers.h"
 #include "episode/release.h"
@@ -122,6 +123,8 @@ static bool run_uncontained(struct episode *episode, struct loop *loop,
     if (contained->manifest.secrets.count)
         return fail(error, ERROR_UNAVAILABLE,
                     "secrets: a handle is of no use outside a cell, and hutch gives out no value");
+    if (!check_release_patterns(contained->task, &contained->resolved, error))
+        return false;
     list_each (sink, &contained->task->release)
         if (text_after(*sink, "file:/"))
             return fail(error, ERROR_UNAVAILABLE,
