@@ -52,6 +52,23 @@ if os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED)[1]):
     job.kill()
 """
 
+INTERRUPT_THEN_SUSPEND = """
+import fcntl, os, signal, subprocess, sys, time
+reader, writer = os.pipe()
+os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+job = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=writer, preexec_fn=os.setpgrp)
+input()
+os.killpg(job.pid, signal.SIGINT)
+for _ in range(200):
+    os.killpg(job.pid, signal.SIGTSTP)
+    time.sleep(0.05)
+    if os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED | os.WNOHANG)[1]):
+        print("suspended")
+        break
+job.kill()
+job.wait()
+"""
+
 
 def traces(decoy):
     scratch = [snapshot(decoy.inside(folder)) for folder in ["/var/tmp", "/run", "/dev/shm"]]
@@ -100,6 +117,13 @@ def test_an_interrupt_outranks_an_earlier_suspension(hutch, decoy):
     wait_until(lambda: descendants(shell.pid, "probe"))
     evidence, _ = shell.communicate(b"\n")
     assert b'"outcome":"cancelled"' in evidence
+
+
+def test_an_interrupted_run_that_waits_for_its_reader_can_be_suspended(hutch, decoy):
+    command = [HUTCH, "run", "--", PROBE, "nap", "30"]
+    shell = decoy.start(["python3", "-c", INTERRUPT_THEN_SUSPEND, *command])
+    wait_until(lambda: descendants(shell.pid, "probe"))
+    assert shell.communicate(b"\n")[0] == b"suspended\n"
 
 
 @pytest.mark.vm

@@ -3,5 +3,7 @@
 
 /* Holds back SIGTSTP, SIGTTIN and SIGTTOU, in this process and in those that it starts. */
 void suspension_defer(void);
+/* Forgets those that came meanwhile. */
+void suspension_discard(void);
 /* One that came meanwhile takes effect now. */
 void suspension_allow(void);

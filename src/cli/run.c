@@ -23,7 +23,6 @@ struct run {
     struct result result;
     struct show *show; /* NULL without --show */
     int out, evidence; /* -1 without their options */
-    bool stopping;
 };
 
 /* Before the run, so that a place which cannot be written costs no result. */
@@ -52,7 +51,6 @@ static void on_stop_signal(void *context)
 {
     struct run *run = context;
     loop_remove(&run->loop, on_stop_signal, run);
-    run->stopping = true;
     episode_cancel(&run->episode);
 }
 
@@ -66,8 +64,9 @@ static bool run_episode(struct arena *arena, struct run *run, struct error *erro
                                 .network = run->network};
     suspension_defer();
     bool ran = run->runner(&run->episode, &run->loop, &run->plan, observer, &run->result, error);
-    if (!run->stopping) /* Ctrl-C outranks an earlier Ctrl-Z. */
-        suspension_allow();
+    if (poll(&(struct pollfd){stop, POLLIN}, 1, 0) == 1) /* Ctrl-C outranks an earlier Ctrl-Z. */
+        suspension_discard();
+    suspension_allow();
     if (run->show)
         show_finish(run->show, stop);
     return ran;

@@ -9,6 +9,7 @@
 #include "backends/microvm.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/suspension.h"
 #include "cli/cli.h"
 #include "cli/invocation.h"
 #include "episode/episode.h"
@@ -67,8 +68,12 @@ static bool probe(struct arena *arena, const struct config *config, const char *
     const char *mark = path_join(arena, folder, GUEST_KVM_FILE);
     int64_t start_us = monotonic_us();
     unlink(mark);
-    if (boot_on_kvm(arena, config, error)) {
-        printf("A guest booted on KVM in %.2f s.\n", (double)(monotonic_us() - start_us) / 1e6);
+    suspension_defer();
+    bool booted = boot_on_kvm(arena, config, error);
+    int64_t boot_us = monotonic_us() - start_us;
+    suspension_allow();
+    if (booted) {
+        printf("A guest booted on KVM in %.2f s.\n", (double)boot_us / 1e6);
         SCOPED_FD file = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
         return file >= 0 || fail_errno(error, "cannot write \"%s\"", mark);
     }
