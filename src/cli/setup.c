@@ -68,12 +68,8 @@ static bool probe(struct arena *arena, const struct config *config, const char *
     const char *mark = path_join(arena, folder, GUEST_KVM_FILE);
     int64_t start_us = monotonic_us();
     unlink(mark);
-    suspension_defer();
-    bool booted = boot_on_kvm(arena, config, error);
-    int64_t boot_us = monotonic_us() - start_us;
-    suspension_allow();
-    if (booted) {
-        printf("A guest booted on KVM in %.2f s.\n", (double)boot_us / 1e6);
+    if (boot_on_kvm(arena, config, error)) {
+        printf("A guest booted on KVM in %.2f s.\n", (double)(monotonic_us() - start_us) / 1e6);
         SCOPED_FD file = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
         return file >= 0 || fail_errno(error, "cannot write \"%s\"", mark);
     }
@@ -99,7 +95,10 @@ static bool set_up(struct arena *arena, int argc, char **argv, struct error *err
         return false;
     printf("The guest is in %s.\n", text_printable(arena, folder));
     fflush(stdout);
-    return probe(arena, &config, folder, error);
+    suspension_defer();
+    bool usable = probe(arena, &config, folder, error);
+    suspension_allow();
+    return usable;
 }
 
 int command_setup(int argc, char **argv)
