@@ -13,7 +13,7 @@ bool lines_fill(struct lines *lines)
     lines->searched -= lines->taken;
     lines->taken = 0;
 
-    char chunk[65536];
+    static char chunk[65536]; /* on the stack, each of its pages would be touched */
     ssize_t size = TEMP_FAILURE_RETRY(read(lines->fd, chunk, sizeof chunk));
     if (size < 0 && errno == EAGAIN)
         return true;

@@ -27,6 +27,7 @@ static bool fail_to_clone(struct error *error)
 struct birth {
     struct init init;
     struct cell *cell;
+    int users; /* the namespace that it begins in, unless root starts it */
     uint64_t flags;
     int failure;
 };
@@ -56,7 +57,7 @@ static int enter_and_clone_init(void *context)
 {
     struct birth *birth = context;
     birth->flags = CLONE_PARENT;
-    if (setns(birth->init.network->user, CLONE_NEWUSER) == 0)
+    if (setns(birth->users, CLONE_NEWUSER) == 0)
         clone_init(birth);
     else
         birth->failure = errno;
@@ -106,19 +107,33 @@ bool cell_start(const struct recipe *recipe, struct cell_network *network,
     SCOPED_FD reports = -1;
     if (!make_channel(&cell->requests, &requests) || !make_channel(&cell->reports, &reports))
         return fail_errno(error, "cannot make a socket to the cell");
-    struct init init = {recipe,  network,  limits ? *limits : (struct cell_limits){.cgroup = -1},
-                        !limits, requests, reports};
-    if (!cell_network_await(network) || !give_birth(&(struct birth){init, cell}))
+    if ((limits || network->own_user) && !cell_network_await(network))
+        return fail_to_clone(error);
+    struct init init = {recipe,
+                        limits ? network->net : -1,
+                        limits ? *limits : (struct cell_limits){.cgroup = -1},
+                        !limits,
+                        requests,
+                        reports};
+    if (!give_birth(&(struct birth){init, cell, network->user}))
         return fail_to_clone(error);
     return (cores_move_aside(cell->pid) &&
             (recipe->settings.awaits_tracer || cell_awaits_maps(recipe) || cell_proceed(cell))) ||
            fail_errno(error, "cannot start the cell");
 }
 
-bool cell_send_limits(const struct cell *cell, const struct cell_limits *limits)
+bool cell_send_limits(const struct cell *cell, struct cell_network *network,
+                      const struct cell_limits *limits, struct error *error)
 {
-    return fd_send(cell->requests, limits, sizeof *limits, limits->tasks, limits->task_count) ||
-           errno == EPIPE || errno == ECONNRESET; /* init has failed, and its greeting says why */
+    if (!cell_network_await(network))
+        return fail_to_clone(error);
+    int fds[1 + COUNT_OF(limits->tasks)] = {network->net};
+    memcpy(fds + 1, limits->tasks, sizeof limits->tasks);
+    return (limits->cgroup < 0 &&
+            (fd_send(cell->requests, limits, sizeof *limits, fds, 1 + limits->task_count) ||
+             errno == EPIPE ||
+             errno == ECONNRESET)) || /* init has failed, and its greeting says why */
+           fail(error, ERROR_INTERNAL, "cannot put the cell under its limits");
 }
 
 bool cell_proceed(const struct cell *cell)
@@ -151,13 +166,10 @@ bool cell_await_built(struct cell *cell, struct error *error)
     if (size == 0)
         return fail(error, ERROR_INTERNAL, "the cell died while it was built (too little memory?)");
     int *places[HANDLE_COUNT] = {
-        [HANDLE_ROOT] = &cell->root,
-        [HANDLE_STORE] = &cell->store,
-        [HANDLE_PROC] = &cell->proc,
-        [HANDLE_LISTENER] = &cell->listener,
-        [HANDLE_ORIGINAL] = &cell->original,
-        [HANDLE_SHARED] = &cell->shared[0],
-        &cell->shared[1],
+        [HANDLE_ROOT] = &cell->root,         [HANDLE_STORE] = &cell->store,
+        [HANDLE_PROC] = &cell->proc,         [HANDLE_MOUNTS] = &cell->mounts,
+        [HANDLE_LISTENER] = &cell->listener, [HANDLE_ORIGINAL] = &cell->original,
+        [HANDLE_SHARED] = &cell->shared[0],  &cell->shared[1],
     };
     for (int i = 0; i < GAUGE_COUNT; i++)
         places[HANDLE_GAUGES + i] = &cell->gauges[i];
@@ -253,9 +265,9 @@ void cell_stop(struct cell *cell)
 
 void cell_destroy(struct cell *cell)
 {
-    int *handles[] = {&cell->requests,  &cell->reports,   &cell->root,
-                      &cell->store,     &cell->proc,      &cell->listener,
-                      &cell->shared[0], &cell->shared[1], &cell->original};
+    int *handles[] = {&cell->requests, &cell->reports,  &cell->root,      &cell->store,
+                      &cell->proc,     &cell->listener, &cell->shared[0], &cell->shared[1],
+                      &cell->original, &cell->mounts};
     cell_stop(cell);
     array_each (handle, handles)
         fd_close(*handle);

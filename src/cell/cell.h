@@ -18,8 +18,9 @@ struct cell {
     int requests;
     int reports; /* readable when a command has ended, or init has */
     int root, store, proc;
-    int original;            /* its image as it was, or -1 */
-    int listener;            /* the seccomp listener */
+    int mounts;   /* their namespace, which is held so that init need not unmount to exit */
+    int original; /* its image as it was, or -1 */
+    int listener; /* the seccomp listener */
     int shared[SHARE_COUNT]; /* detached mounts of the shared folder, or -1 */
     int gauges[GAUGE_COUNT]; /* -1 unless the watchdog holds the limits */
     int64_t deadline_us;     /* no wait for init lasts beyond it */
@@ -46,10 +47,11 @@ struct cell_command {
     uint32_t id;
 };
 
-#define CELL_NONE ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, {-1, -1}, {-1, -1, -1, -1, -1}, 0})
+#define CELL_NONE                                                                                  \
+    ((struct cell){-1, -1, -1, -1, -1, -1, -1, -1, -1, {-1, -1}, {-1, -1, -1, -1, -1}, 0})
 
 /* Starting returns at once, so that the supervisor can work while init builds. `network` has been
- * started. Without `limits`, init waits for cell_send_limits(). */
+ * started. Without `limits`, init joins it only after cell_send_limits(). */
 bool cell_start(const struct recipe *recipe, struct cell_network *network,
                 const struct cell_limits *limits, struct cell *cell, struct error *error);
 /* Whether the caller must first give init's user namespace its subordinate ids. */
@@ -59,7 +61,8 @@ static inline bool cell_awaits_maps(const struct recipe *recipe)
 }
 /* Lets an init that awaits a tracer or maps go on. Sets errno. */
 bool cell_proceed(const struct cell *cell);
-bool cell_send_limits(const struct cell *cell, const struct cell_limits *limits);
+bool cell_send_limits(const struct cell *cell, struct cell_network *network,
+                      const struct cell_limits *limits, struct error *error);
 bool cell_await_built(struct cell *cell, struct error *error);
 
 /* These set errno. */

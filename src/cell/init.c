@@ -22,17 +22,29 @@ static bool await_the_supervisor(struct init *init, struct error *error)
            fail(error, ERROR_INTERNAL, "the supervisor is gone");
 }
 
+static bool receive_network_and_limits(struct init *init, struct error *error)
+{
+    struct cell_limits *limits = &init->limits;
+    int fds[1 + COUNT_OF(limits->tasks)];
+    if (!init->limits_follow)
+        return true;
+    if (fd_receive(init->requests, limits, sizeof *limits, fds, COUNT_OF(fds)) != sizeof *limits)
+        return fail(error, ERROR_INTERNAL, "the cell's limits never came");
+    init->network = fds[0];
+    memcpy(limits->tasks, fds + 1, sizeof limits->tasks);
+    return true;
+}
+
+static bool join_the_network(struct init *init, struct error *error)
+{
+    return setns(init->network, CLONE_NEWNET) == 0 ||
+           fail_errno(error, "cannot join the cell's network");
+}
+
 /* The cgroup namespace comes after, so that it is rooted at the cell's own cgroup. */
 static bool come_under_the_limits(struct init *init, struct error *error)
 {
-    struct cell_limits *limits = &init->limits;
-    int tasks[COUNT_OF(limits->tasks)];
-    if (init->limits_follow) {
-        if (fd_receive(init->requests, limits, sizeof *limits, tasks, COUNT_OF(tasks)) !=
-            sizeof *limits)
-            return fail(error, ERROR_INTERNAL, "the cell's limits never came");
-        memcpy(limits->tasks, tasks, sizeof tasks);
-    }
+    const struct cell_limits *limits = &init->limits;
     for (size_t i = 0; i < limits->task_count; i++)
         if (!fd_write_all(limits->tasks[i], "0", 1))
             return fail_errno(error, "cannot enter the cell's cgroup");
@@ -43,7 +55,7 @@ static bool come_under_the_limits(struct init *init, struct error *error)
 static bool make_the_namespaces(struct init *init, struct error *error)
 {
     if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) != 0 ||
-        setns(init->network->net, CLONE_NEWNET) != 0)
+        (init->handles[HANDLE_MOUNTS] = openat(init->self, "ns/mnt", O_RDONLY | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot make the cell's namespaces");
     return (sethostname("cell", 4) == 0 && setdomainname("(none)", 6) == 0) ||
            fail_errno(error, "cannot name the cell");
@@ -120,13 +132,15 @@ static init_step *const steps[] = {
     take_the_host_uid,
     die_with_the_supervisor, /* after the change of uid, which clears the signal */
     make_the_namespaces,
-    open_the_low_ports,
     start_the_ruleset,
     make_the_root,
     mount_the_entries,
     alias_the_workspace,
     mount_proc,
-    come_under_the_limits, /* late, since the supervisor may be making them meanwhile */
+    receive_network_and_limits, /* late, since the supervisor may be making them meanwhile */
+    join_the_network,
+    open_the_low_ports,
+    come_under_the_limits,
     open_the_gauges,
     make_the_runtimes_root,
     enter_the_root,

@@ -2,15 +2,14 @@
  * exec, and none allocates. */
 #pragma once
 
-#include "cell/network.h"
 #include "cell/protocol.h"
 #include "cell/recipe.h"
 
 struct init {
     const struct recipe *recipe;
-    const struct cell_network *network;
+    int network;
     struct cell_limits limits;
-    bool limits_follow; /* over the socket */
+    bool limits_follow; /* over the socket, and the network with them */
     int requests, reports;
     int self;     /* its own folder in the host's /proc */
     int io;       /* its own I/O counters */

@@ -7,14 +7,11 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "cell/cores.h"
 
-/* Shares the supervisor's memory and descriptors, and so its errno, which it writes only if it
- * fails: and then no cell is built. */
+/* It writes to errno only if it fails, and then no cell is built. */
 static int make_network(void *context)
 {
     struct cell_network *network = context;
@@ -36,21 +33,13 @@ void cell_network_start(struct cell_network *network, bool own_user)
     network->own_user = own_user;
     network->user = network->net = -1;
     network->failure = ESRCH; /* stands if the maker is killed */
-    int flags = CLONE_VM | CLONE_FILES | (own_user ? CLONE_NEWUSER : 0);
-    network->maker = clone(make_network, network->stack + sizeof network->stack, flags, network);
-    if (network->maker < 0) {
-        network->maker = 0;
+    if (!errand_start(&network->maker, make_network, network, own_user ? CLONE_NEWUSER : 0))
         network->failure = errno;
-    } else {
-        cores_move_aside(network->maker); /* nothing inherits its cores */
-    }
 }
 
 bool cell_network_await(struct cell_network *network)
 {
-    if (network->maker)
-        TEMP_FAILURE_RETRY(waitpid(network->maker, NULL, __WALL));
-    network->maker = 0;
+    errand_await(&network->maker);
     errno = network->failure;
     return !network->failure;
 }

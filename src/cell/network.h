@@ -2,15 +2,13 @@
  * short-lived process does it on another core while the supervisor works out the rest. */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "cell/cores.h"
 
 struct cell_network {
-    pid_t maker;   /* 0 once it has been reaped */
     bool own_user; /* without privilege, a user namespace must come first, and be the cell's too */
     int user, net; /* the namespaces, or -1 */
     int failure;   /* an errno */
-    _Alignas(16) char stack[16 << 10];
+    struct errand maker;
 };
 
 /* `network` must stay where it is until cell_network_await() or cell_network_drop(). */

@@ -1,6 +1,8 @@
 /* A fresh /proc, in which init is invisible and the host's own files are absent or covered. */
 #include <ctype.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,11 +14,6 @@
 /* Each says only what a system call or an instruction tells any process anyway. */
 static const char *const harmless[] = {"filesystems", "uptime"};
 
-struct covering {
-    int proc;
-    int beneath; /* the folder that /proc is mounted on, which holds the files to show instead */
-};
-
 static bool needs_no_cover(const char *name, mode_t mode)
 {
     array_each (shown, harmless)
@@ -25,36 +22,47 @@ static bool needs_no_cover(const char *name, mode_t mode)
     return S_ISLNK(mode) || !(mode & (S_IROTH | S_IWUSR));
 }
 
-static bool cover(const struct covering *covering, const char *name, const char *source)
+/* From inside the folder that /proc is mounted on, which holds the files to show instead. No path
+ * here is the candidate's, and mount() does in one call what takes three by descriptor. */
+static bool cover(const char *name, const char *source)
 {
-    SCOPED_FD tree = open_tree(covering->beneath, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return tree >= 0 && move_mount(tree, "", covering->proc, name, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+    char path[sizeof "../proc/" + NAME_MAX];
+    snprintf(path, sizeof path, "../proc/%s", name);
+    return mount(source, path, NULL, MS_BIND, NULL) == 0;
+}
+
+static bool is_described(const struct recipe *recipe, const char *name)
+{
+    list_each (entry, &recipe->entries)
+        if (entry->kind == ENTRY_TEXT && text_equal(text_after(entry->path, "/proc/") ?: "", name))
+            return true;
+    return false;
 }
 
 /* Whatever a kernel adds to /proc is covered too: only what is listed above shows. */
 static bool cover_entry(void *context, const char *name)
 {
-    const struct covering *covering = context;
+    const struct init *init = context;
     struct stat status;
     if (isdigit((unsigned char)name[0]))
         return true;
-    if (fstatat(covering->proc, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+    if (fstatat(init->handles[HANDLE_PROC], name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
     if (needs_no_cover(name, status.st_mode))
         return true;
     const char *blank = S_ISDIR(status.st_mode) ? "no-folder" : "no-file";
-    return cover(covering, name, faccessat(covering->beneath, name, F_OK, 0) == 0 ? name : blank);
+    return cover(name, is_described(init->recipe, name) ? name : blank);
 }
 
 /* The covers are read-only, and the processes' own folders are not. */
-static bool cover_the_hosts_files(int proc, int beneath)
+static bool cover_the_hosts_files(struct init *init)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
+    int proc = init->handles[HANDLE_PROC];
     SCOPED_FD listing = openat(proc, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return listing >= 0 && mkdirat(beneath, "no-folder", 0555) == 0 &&
-           mknodat(beneath, "no-file", S_IFREG | 0444, 0) == 0 &&
-           fd_each_name(listing, cover_entry, &(struct covering){proc, beneath}) &&
+    return listing >= 0 && mkdir("no-folder", 0555) == 0 &&
+           mknod("no-file", S_IFREG | 0444, 0) == 0 && fd_each_name(listing, cover_entry, init) &&
            mount_setattr(proc, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only) ==
                0 &&
            mount_setattr(proc, "", AT_EMPTY_PATH, &writable, sizeof writable) == 0;
@@ -83,10 +91,10 @@ bool mount_proc(struct init *init, struct error *error)
     int root = init->handles[HANDLE_ROOT];
     mkdirat(root, "proc", 0755);
     SCOPED_FD beneath = openat(root, "proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return (beneath >= 0 && move_mount(proc, "", root, "proc", MOVE_MOUNT_F_EMPTY_PATH) == 0 &&
-            (view != PROC_DESCRIBED || cover_the_hosts_files(proc, beneath)) &&
-            (view != PROC_WHOLE ||
-             cover(&(struct covering){proc, beneath}, "meminfo", "meminfo")) &&
+    return (beneath >= 0 && fchdir(beneath) == 0 &&
+            move_mount(proc, "", root, "proc", MOVE_MOUNT_F_EMPTY_PATH) == 0 &&
+            (view != PROC_DESCRIBED || cover_the_hosts_files(init)) &&
+            (view != PROC_WHOLE || cover("meminfo", "meminfo")) &&
             (access == ACCESS_WRITE || !init->recipe->image.store.source || make_read_only(proc)) &&
             ruleset_allow(init, proc, S_IFDIR, access)) ||
            fail_errno(error, "cannot put /proc in the cell");

@@ -104,11 +104,27 @@ bool make_the_root(struct init *init, struct error *error)
            fail_errno(error, "cannot make the cell's root");
 }
 
-/* Opens the folder that is to hold `place`. Only folders of the cell's own are ever made. */
+/* Makes those above it too. */
+static int make_folder(int root, char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return -1;
+    *slash = '\0';
+    SCOPED_FD above = fd_open(root, path, O_PATH | O_DIRECTORY, CONFINED);
+    if (above < 0 && errno == ENOENT)
+        above = make_folder(root, path);
+    *slash = '/';
+    return above >= 0 && mkdirat(above, slash + 1, 0755) == 0
+               ? fd_open(above, slash + 1, O_PATH | O_DIRECTORY, CONFINED)
+               : -1;
+}
+
+/* Opens the folder that is to hold `entry`. Only folders of the cell's own are ever made. */
 static int open_parent(const struct init *init, const struct mount_entry *entry)
 {
     char path[PATH_MAX];
-    int length = (int)(path_name(entry->path) - entry->path);
+    int length = (int)(path_name(entry->path) - entry->path) - 1;
     snprintf(path, sizeof path, ".%.*s", length, entry->path);
     int root = init->handles[HANDLE_ROOT];
     int folder = fd_open(root, path, O_PATH | O_DIRECTORY, CONFINED);
@@ -116,17 +132,7 @@ static int open_parent(const struct init *init, const struct mount_entry *entry)
         entry->kind == ENTRY_TEXT)
         return fd_open(root, path, O_PATH | O_DIRECTORY,
                        RESOLVE_IN_ROOT | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS);
-    if (folder >= 0 || errno != ENOENT || entry->inherited)
-        return folder;
-
-    char *rest = path;
-    folder = fcntl(root, F_DUPFD_CLOEXEC, 0);
-    for (const char *name; folder >= 0 && (name = strtok_r(rest, "/", &rest));) {
-        SCOPED_FD above = folder;
-        mkdirat(above, name, 0755);
-        folder = fd_open(above, name, O_PATH | O_DIRECTORY, CONFINED);
-    }
-    return folder;
+    return folder >= 0 || errno != ENOENT || entry->inherited ? folder : make_folder(root, path);
 }
 
 static bool make_node(int folder, const char *name, mode_t mode)

@@ -50,7 +50,7 @@ static bool suggest(struct explaining *explaining, bool as_tool, const char *val
     struct error error;
     add_to(arena, as_tool ? &task.tools : &task.read, value);
     if (strlen(word) > LONGEST_WORD || ++explaining->trials > MOST_TRIALS ||
-        !plan_make(scratch, &task, explaining->plan->config, &plan, &error) ||
+        !plan_make(scratch, NULL, &task, explaining->plan->config, &plan, &error) ||
         !plan_is_allowed(&plan, &error))
         return false;
     explaining->task = task;

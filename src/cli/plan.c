@@ -14,7 +14,7 @@ int subcommand_plan(int argc, char **argv)
     struct plan plan;
     struct error error;
     bool planned = invocation_read(arena, argc, argv, &invocation, &error) &&
-                   plan_make(arena, &invocation.task, &invocation.config, &plan, &error) &&
+                   plan_make(arena, NULL, &invocation.task, &invocation.config, &plan, &error) &&
                    check_release_patterns(plan.task, &plan.resolved, &error) &&
                    plan_is_allowed(&plan, &error) &&
                    print_json(STDOUT_FILENO, plan_to_json(&plan), &error);

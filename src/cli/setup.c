@@ -61,7 +61,7 @@ static bool boot_on_kvm(struct arena *arena, const struct config *operators, str
     episode_init(&episode, &loop, &plan, (struct episode_options){0});
     struct result result;
     envelope_settle(&task.envelope, &config.ceiling.envelope);
-    return plan_make(arena, &task, &config, &plan, error) &&
+    return plan_make(arena, NULL, &task, &config, &plan, error) &&
            episode_run_task(&episode, &result, error) &&
            (result.evidence.exit_code == 0 ||
             fail(error, ERROR_UNAVAILABLE, "the guest booted, and could not run a command"));

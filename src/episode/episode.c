@@ -45,7 +45,7 @@ void episode_drop_ready_cell(struct episode *episode)
 {
     if (!episode->built_ahead)
         return;
-    instance_destroy(&episode->instance, &(struct error){0});
+    instance_destroy(&episode->instance, AT_LEISURE, &(struct error){0});
     episode->instance = instance_new(episode->context.arena, episode->context.loop);
     episode->built_ahead = false;
     if (episode->cancelled)
@@ -250,6 +250,23 @@ bool episode_finish_command(struct episode_command *run, struct error *error)
             fail_within(error, "the command ran, but its result cannot be recorded"));
 }
 
+/* What is left is out of reach of any process. Room on disk, an image and a snapshot are given up
+ * first, since whoever gets the result may go on to need the room, or to remove them. */
+static bool may_leave_remains(const struct episode *episode)
+{
+    const struct plan *plan = episode->context.plan;
+    return episode->options.clears_up_later && !plan->awaits_commands &&
+           !episode->instance.facts.disk.folder && !plan->resolved.image &&
+           !plan->resolved.snapshot;
+}
+
+void episode_clear_up(struct episode *episode)
+{
+    struct error error;
+    if (!instance_destroy(&episode->instance, AT_LEISURE, &error) && episode->options.notify)
+        episode->options.notify("%s", error.message);
+}
+
 bool episode_close(struct episode *episode, struct error *error)
 {
     struct ledger *ledger = episode->context.ledger;
@@ -261,7 +278,10 @@ bool episode_close(struct episode *episode, struct error *error)
     baselines_stop(episode->context.layers);
     bool git_stopped = git_stop(&episode->git, error);
     bool compiler_stopped = compiler_stop(&episode->compiler, error);
-    bool tidy = instance_destroy(&episode->instance, error) && git_stopped && compiler_stopped;
+    instance_stop(&episode->instance);
+    bool tidy =
+        (may_leave_remains(episode) || instance_destroy(&episode->instance, ON_TWO_CORES, error)) &&
+        git_stopped && compiler_stopped;
     struct error later;
     return (!ledger || ledger_close(ledger, tidy, tidy ? error : &later) ||
             (tidy && fail_within(error, "the episode ran, but its end cannot be recorded"))) &&

@@ -18,6 +18,8 @@ bool episode_start_command(struct episode_command *run, struct error *error);
 /* Once it is: fills in its result. */
 bool episode_finish_command(struct episode_command *run, struct error *error);
 bool episode_close(struct episode *episode, struct error *error);
+/* For `clears_up_later`: removes any mounts and cgroups that closing has left. */
+void episode_clear_up(struct episode *episode);
 
 /* Starts the cell that the plan calls for, and grants nothing yet. If the plan is replaced before
  * the episode opens, the cell is used only if the new plan has the same recipe. */

@@ -22,10 +22,11 @@ static bool avoid_exposed_tiers(struct arena *arena, struct plan *plan, struct e
             exposure_avoid(arena, &exposure, action, &plan->selection, error));
 }
 
-static bool find_the_programs(struct arena *arena, struct plan *plan, struct error *error)
+static bool find_the_programs(struct arena *arena, const struct resolution_cache *cache,
+                              struct plan *plan, struct error *error)
 {
     if (!plan->task->image)
-        return tools_resolve(arena, plan->task, plan->config, &plan->resolved, error);
+        return tools_resolve(arena, cache, plan->task, plan->config, &plan->resolved, error);
     struct task *completed = arena_new(arena, struct task);
     *completed = *plan->task;
     plan->task = completed;
@@ -33,13 +34,13 @@ static bool find_the_programs(struct arena *arena, struct plan *plan, struct err
 }
 
 /* The grants are checked before tools are looked for as well, so that none is looked into. */
-bool plan_make(struct arena *arena, const struct task *task, const struct config *config,
-               struct plan *plan, struct error *error)
+bool plan_make(struct arena *arena, const struct resolution_cache *cache, const struct task *task,
+               const struct config *config, struct plan *plan, struct error *error)
 {
     *plan = (struct plan){.task = task, .config = config};
     struct resolved *resolved = &plan->resolved;
     if (!check_image_fields(task, error) || !grants_resolve(arena, task, config, resolved, error) ||
-        !check_protected(resolved, error) || !find_the_programs(arena, plan, error) ||
+        !check_protected(resolved, error) || !find_the_programs(arena, cache, plan, error) ||
         !check_protected(resolved, error) ||
         !check_ceiling(task, resolved, &config->ceiling, error))
         return false;

@@ -6,6 +6,7 @@
 #include "jobs/compile.h"
 #include "jobs/git.h"
 #include "jobs/template_cache.h"
+#include "tools/resolution_cache.h"
 
 /* Receives a released stream as it is written, and returns the queue that it waits in. */
 typedef const struct write_queue *stream_shower(void *context, enum stream stream,
@@ -15,15 +16,17 @@ typedef const struct write_queue *stream_shower(void *context, enum stream strea
 struct episode_options {
     stream_shower *show;
     void *show_context;
-    notifier *notify;                       /* of each refusal whose fallback is `notify` */
-    const struct template_cache *templates; /* for preloaded interpreters to be shared in */
-    const char *snapshot_scope;             /* of the serve that its snapshots go with */
-    struct cell_network *network;           /* started early */
-    struct lookups *lookups;                /* takes the paths that the command lacked */
-    struct arena *arena;                    /* for all its memory, in place of the loop's */
-    struct window window;                   /* of a terminal for a task's command */
+    notifier *notify;                           /* of each refusal whose fallback is `notify` */
+    const struct template_cache *templates;     /* for preloaded interpreters to be shared in */
+    const struct resolution_cache *resolutions; /* and tools that were found */
+    const char *snapshot_scope;                 /* of the serve that its snapshots go with */
+    struct cell_network *network;               /* started early */
+    struct lookups *lookups;                    /* takes the paths that the command lacked */
+    struct arena *arena;                        /* for all its memory, in place of the loop's */
+    struct window window;                       /* of a terminal for a task's command */
     /* Hears of that command, and then of NULL when it is done. */
     void (*on_command)(void *show_context, struct command *command);
+    bool clears_up_later; /* by episode_clear_up(), once a task's result is on its way */
     bool tolerates_drift; /* a diff against what the host has now is better than none */
 };
 

@@ -169,7 +169,7 @@ bool transfer_upload(struct transfer *transfer, const char *source, const char *
     list_push(scratch, &task.read, source);
     strings_extend(scratch, &task.read, &context->plan->task->read);
     if (!check_downloaded_links(transfer->episode, "source", source, transfer->error) ||
-        !plan_make(scratch, &task, context->plan->config, &plan, transfer->error) ||
+        !plan_make(scratch, NULL, &task, context->plan->config, &plan, transfer->error) ||
         !plan_is_allowed(&plan, transfer->error))
         return false;
     const char *real = plan.resolved.read.items[0];

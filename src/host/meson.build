@@ -11,6 +11,7 @@ sources = files(
   'labelled.c',
   'memo.c',
   'mounts.c',
+  'observations.c',
   'obstacles.c',
   'operator.c',
   'owners.c',

@@ -9,11 +9,11 @@
 enum { MAX_LINKS = 40 }; /* the kernel's own bound */
 
 struct walk {
-    struct arena *arena;
+    struct observations *observations;
     struct links *links;
     int links_left;
     char real[PATH_MAX]; /* empty for the root */
-    struct stat status;
+    mode_t mode;
 };
 
 static bool fail_with(int cause)
@@ -32,10 +32,10 @@ static bool follow_link(struct walk *walk, size_t folder_length)
         return false;
     if (walk->links_left-- == 0)
         return fail_with(ELOOP);
-    const char *target = text_copy(walk->arena, buffer, (size_t)length);
+    const char *target = text_copy(walk->observations->arena, buffer, (size_t)length);
     if (walk->links)
-        list_push(walk->arena, walk->links,
-                  {text_copy(walk->arena, walk->real, strlen(walk->real)), target});
+        list_push(walk->observations->arena, walk->links,
+                  {text_copy(walk->observations->arena, walk->real, strlen(walk->real)), target});
     walk->real[folder_length] = '\0';
     return walk_path(walk, target);
 }
@@ -54,8 +54,8 @@ static bool walk_name(struct walk *walk, const char *name, size_t length)
         return fail_with(ENAMETOOLONG);
     walk->real[folder_length] = '/';
     *(char *)mempcpy(walk->real + folder_length + 1, name, length) = '\0';
-    return lstat(walk->real, &walk->status) == 0 &&
-           (!S_ISLNK(walk->status.st_mode) || follow_link(walk, folder_length));
+    walk->mode = (mode_t)observe(walk->observations, SEEN_ENTRY, walk->real).mode;
+    return walk->mode && (!S_ISLNK(walk->mode) || follow_link(walk, folder_length));
 }
 
 static bool walk_path(struct walk *walk, const char *path)
@@ -64,24 +64,29 @@ static bool walk_path(struct walk *walk, const char *path)
         return fail_with(EILSEQ);
     if (path[0] == '/')
         walk->real[0] = '\0';
-    walk->status.st_mode = 0; /* until a name is looked up */
+    walk->mode = 0; /* until a name is looked up */
     for (size_t length; *(path += strspn(path, "/")); path += length) {
         length = strcspn(path, "/");
-        if (walk->status.st_mode && !S_ISDIR(walk->status.st_mode))
+        if (walk->mode && !S_ISDIR(walk->mode))
             return fail_with(ENOTDIR);
-        walk->status.st_mode = 0;
+        walk->mode = 0;
         if (!walk_name(walk, path, length))
             return false;
     }
     return true;
 }
 
+const char *trace_observed(struct observations *observations, const char *path, struct links *links)
+{
+    struct walk walk = {.observations = observations, .links = links, .links_left = MAX_LINKS};
+    if (!walk_path(&walk, path))
+        return NULL;
+    return walk.real[0] ? text_copy(observations->arena, walk.real, strlen(walk.real)) : "/";
+}
+
 bool trace_path(struct arena *arena, const char *path, struct links *links, struct traced *traced)
 {
-    struct walk walk = {.arena = arena, .links = links, .links_left = MAX_LINKS};
-    if (!walk_path(&walk, path))
-        return false;
-    traced->real = walk.real[0] ? text_copy(arena, walk.real, strlen(walk.real)) : "/";
-    traced->status = walk.status;
-    return walk.status.st_mode || lstat(traced->real, &traced->status) == 0;
+    traced->real =
+        trace_observed(&(struct observations){arena, .are_incomplete = true}, path, links);
+    return traced->real && lstat(traced->real, &traced->status) == 0;
 }

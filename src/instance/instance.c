@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "cell/filter.h"
@@ -80,8 +81,8 @@ static bool start_under_limits(struct instance *instance, const char *name, stru
         return false;
     if (!limits_follow)
         return start_init(instance, &entry, error);
-    return (entry.cgroup < 0 && cell_send_limits(&instance->cell, &entry)) ||
-           fail(error, ERROR_INTERNAL, "cannot put the cell under its limits");
+    return cell_send_limits(&instance->cell, instance->network, &entry, error) ||
+           (error->kind == ERROR_UNAVAILABLE && obstacles_explain(error));
 }
 
 bool instance_start(struct instance *instance, const struct cell_spec *spec, const char *name,
@@ -283,7 +284,7 @@ bool instance_write(struct instance *instance, const char *path, struct bytes co
                         cause == ENOSPC ? " (raise \"disk\")" : "");
 }
 
-bool instance_destroy(struct instance *instance, struct error *error)
+void instance_stop(struct instance *instance)
 {
     loop_handler *const handlers[] = {on_grace_over, on_deadline, on_tick};
     array_each (handler, handlers)
@@ -292,13 +293,33 @@ bool instance_destroy(struct instance *instance, struct error *error)
     seccomp_notify_stop(&instance->notify);
     streams_close(&instance->streams);
     instance->ended = true;
+    cell_stop(&instance->cell);
+}
+
+static int unmount_all(void *mounts)
+{
+    return close(fd_take(mounts));
+}
+
+bool instance_destroy(struct instance *instance, enum haste haste, struct error *error)
+{
+    instance_stop(instance);
+    int mounts = fd_take(&instance->cell.mounts);
     layers_close(&instance->design.layers);
     cell_destroy(&instance->cell);
     cell_destroy(&instance->proxy);
-    disk_destroy(&instance->facts.disk);
     if (instance->network)
         cell_network_drop(instance->network);
-    struct limits *limits = instance->limits;
+    struct errand errand;
+    bool is_aside =
+        mounts >= 0 && haste == ON_TWO_CORES && errand_start(&errand, unmount_all, &mounts, 0);
+    if (!is_aside)
+        fd_close(&mounts);
+    bool removed = limits_destroy(instance->limits, error);
     instance->limits = NULL;
-    return limits_destroy(limits, error);
+    if (is_aside)
+        errand_await(&errand);
+    fd_close(&mounts);
+    disk_destroy(&instance->facts.disk);
+    return removed;
 }

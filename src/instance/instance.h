@@ -74,8 +74,11 @@ bool instance_write(struct instance *instance, const char *path, struct bytes co
                     enum open_purpose purpose, struct error *error);
 /* Kills every process. The first verdict stands. */
 void instance_end(struct instance *instance, enum outcome verdict);
-/* Safe at any stage, once no command runs. */
-bool instance_destroy(struct instance *instance, struct error *error);
+/* These two are safe at any stage, once no command runs. The first returns when every process is
+ * gone, and leaves the mounts and cgroups. */
+void instance_stop(struct instance *instance);
+enum haste { AT_LEISURE, ON_TWO_CORES };
+bool instance_destroy(struct instance *instance, enum haste haste, struct error *error);
 
 static inline bool instance_has_guest(const struct instance *instance)
 {

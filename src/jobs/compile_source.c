@@ -41,7 +41,7 @@ static bool find_compiler(struct arena *arena, const struct plan *plan, struct r
     struct resolved found = plan->resolved;
     found.tools = (struct resolved_tools){0};
     list_push(arena, &task.tools, as_wasm ? "wasi" : "cc");
-    if (!tools_resolve(arena, &task, plan->config, &found, error) ||
+    if (!tools_resolve(arena, NULL, &task, plan->config, &found, error) ||
         !check_protected(&found, error))
         return fail_within(error, "command: C needs a compiler");
     *tool = found.tools.items[0];

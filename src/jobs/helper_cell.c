@@ -66,8 +66,8 @@ bool helper_cell_run(struct arena *arena, struct helper_cell *helper, struct com
 bool helper_cell_end(struct helper_cell *helper, bool succeeded, struct error *error)
 {
     struct error later;
-    bool destroyed =
-        !helper->context || instance_destroy(&helper->instance, succeeded ? error : &later);
+    bool destroyed = !helper->context ||
+                     instance_destroy(&helper->instance, AT_LEISURE, succeeded ? error : &later);
     arena_free(&helper->arena);
     return destroyed && succeeded;
 }

@@ -64,7 +64,7 @@ static bool run(struct arena *arena, const struct unpacker *unpacker, struct cel
                               text_format(arena, "%s-layer", hex_random(arena, 16)), NULL, error) &&
                instance_await(&instance, error) && command_run(arena, &instance, command, error) &&
                check_outcome(command, error);
-    return instance_destroy(&instance, ran ? error : &later) && ran;
+    return instance_destroy(&instance, AT_LEISURE, ran ? error : &later) && ran;
 }
 
 bool unpacker_unpack(const struct unpacker *unpacker, const char *tar, const char *digest,

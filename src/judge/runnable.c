@@ -65,8 +65,8 @@ static const struct config *config_for(const struct judging *judging,
 
 static bool plan_once(const struct judging *judging, struct runnable *runnable, struct error *error)
 {
-    return (plan_make(judging->arena, &runnable->task, config_for(judging, runnable),
-                      &runnable->plan, error) ||
+    return (plan_make(judging->arena, judging->owner->options.resolutions, &runnable->task,
+                      config_for(judging, runnable), &runnable->plan, error) ||
             blame_the_provider(runnable, error)) &&
            check_release_patterns(&runnable->task, &runnable->plan.resolved, error);
 }

@@ -50,6 +50,7 @@ static bool open_the_episode(struct stage *stage, struct error *error)
     if (owner->cancelled)
         return fail_as_cancelled(error);
     options.arena = &stage->arena;
+    options.clears_up_later = false;
     episode_init(episode, stage->judging->loop, &stage->runnable->plan, options);
     episode->instance.notify.notes_leftovers = stage->notes_leftovers;
     stage->is_open = true;

@@ -32,50 +32,81 @@ void shape_of(json_t *task, json_t *folder, struct buffer *shape)
 
 static void dismiss(void *context)
 {
-    struct pool *pool = context;
-    loop_remove(pool->loop, dismiss, pool);
-    while (pool->count)
-        fd_close(&pool->sockets[--pool->count]);
+    struct spares *spares = context;
+    while (spares->count)
+        fd_close(&spares->sockets[--spares->count]);
 }
 
-static int start_building(const struct pool *pool)
+static void forget(struct pool *pool, struct spares *spares)
 {
-    SCOPED_FD socket = zygote_fork(pool->zygote);
-    return socket >= 0 && dprintf(socket, "0 " ORDER_BUILD_AHEAD " 0 %s", pool->shape.data) > 0
-               ? fd_take(&socket)
-               : -1;
+    loop_remove(pool->loop, dismiss, spares);
+    dismiss(spares);
+    buffer_free(&spares->shape);
+    *spares = (struct spares){0};
+}
+
+/* A new shape takes the place of the one that came longest ago. */
+static struct spares *find_spares(struct pool *pool, const struct buffer *shape)
+{
+    struct spares *oldest = pool->spares;
+    array_each (spares, pool->spares) {
+        if (spares->shape.size && text_equal(spares->shape.data, shape->data))
+            return spares;
+        oldest = spares->seen_us < oldest->seen_us ? spares : oldest;
+    }
+    forget(pool, oldest);
+    buffer_append(&oldest->shape, shape->data, shape->size);
+    return oldest;
+}
+
+/* A shape that takes turns with others needs one, and only if it is back before that would go. */
+static size_t spares_wanted(const struct pool *pool, const struct spares *spares, int64_t now_us)
+{
+    if (!spares->seen_us)
+        return 0;
+    return spares == pool->latest ? SPARES_OF_A_SHAPE : now_us - spares->seen_us < pool->kept_us;
 }
 
 int pool_take(struct pool *pool, const struct buffer *shape)
 {
     if (!shape->size)
         return zygote_fork(pool->zygote);
-    pool->repeated = pool->shape.size && text_equal(pool->shape.data, shape->data);
-    if (!pool->repeated) {
-        dismiss(pool);
-        pool->shape.size = 0;
-        buffer_append(&pool->shape, shape->data, shape->size);
-    }
-    if (!pool->count)
+    struct spares *spares = find_spares(pool, shape);
+    int64_t now_us = monotonic_us();
+    spares->wanted = spares_wanted(pool, spares, now_us);
+    spares->seen_us = now_us;
+    pool->latest = spares;
+    if (!spares->count)
         return zygote_fork(pool->zygote);
-    int oldest = pool->sockets[0];
-    memmove(pool->sockets, pool->sockets + 1, --pool->count * sizeof oldest);
+    int oldest = spares->sockets[0];
+    memmove(spares->sockets, spares->sockets + 1, --spares->count * sizeof oldest);
     return oldest;
+}
+
+static int start_building(const struct pool *pool, const struct spares *spares)
+{
+    SCOPED_FD socket = zygote_fork(pool->zygote);
+    return socket >= 0 && dprintf(socket, "0 " ORDER_BUILD_AHEAD " 0 %s", spares->shape.data) > 0
+               ? fd_take(&socket)
+               : -1;
 }
 
 void pool_refill(struct pool *pool)
 {
-    if (!pool->repeated)
-        return;
-    pool->repeated = false;
-    for (int socket; pool->count < POOL_SIZE && (socket = start_building(pool)) >= 0;)
-        pool->sockets[pool->count++] = socket;
-    loop_remove(pool->loop, dismiss, pool);
-    loop_at(pool->loop, monotonic_us() + pool->kept_us, dismiss, pool);
+    array_each (spares, pool->spares) {
+        if (!spares->wanted)
+            continue;
+        for (int socket;
+             spares->count < spares->wanted && (socket = start_building(pool, spares)) >= 0;)
+            spares->sockets[spares->count++] = socket;
+        spares->wanted = 0;
+        loop_remove(pool->loop, dismiss, spares);
+        loop_at(pool->loop, monotonic_us() + pool->kept_us, dismiss, spares);
+    }
 }
 
 void pool_free(struct pool *pool)
 {
-    dismiss(pool);
-    buffer_free(&pool->shape);
+    array_each (spares, pool->spares)
+        forget(pool, spares);
 }

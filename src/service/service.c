@@ -28,6 +28,7 @@ bool service_start(struct service *service, struct loop *loop, struct front fron
     admission_by_count(&workers->queries, settings->jobs ?: 4 * (size_t)MAX(cores_available(), 1));
     service->warner = warner_start(loop->arena, &settings->config, settings->notify);
     return template_cache_make(loop->arena, &settings->templates, error) &&
+           resolution_cache_make(loop->arena, &settings->resolutions, error) &&
            zygote_start(&service->zygote, supervisor_serve, settings, error);
 }
 

@@ -54,8 +54,8 @@ static bool ready_cell_is_fresh(const struct session *session)
 bool session_plan(struct session *session, struct task task, struct error *error)
 {
     session->task = task;
-    if (!plan_make(session->episode.context.arena, &session->task, &session->config, &session->plan,
-                   error))
+    if (!plan_make(session->episode.context.arena, session->episode.options.resolutions,
+                   &session->task, &session->config, &session->plan, error))
         return false;
     if (session->episode.built_ahead && !ready_cell_is_fresh(session))
         episode_drop_ready_cell(&session->episode);

@@ -3,6 +3,7 @@
 
 #include "guard/context.h"
 #include "jobs/template_cache.h"
+#include "tools/resolution_cache.h"
 
 struct service_settings {
     struct config config;
@@ -12,5 +13,6 @@ struct service_settings {
     bool is_batch;      /* the next task is there already, so its cell is worth building at once */
     notifier *notify;
     struct template_cache templates;
+    struct resolution_cache resolutions;
     const char *snapshot_scope; /* what the ids of its snapshots start with */
 };

@@ -214,7 +214,9 @@ void supervisor_serve(void *context, int socket, int lifeline)
     session_init(session, &supervisor.loop, &settings->config, settings->folder,
                  (struct episode_options){.notify = settings->notify,
                                           .templates = &settings->templates,
-                                          .snapshot_scope = settings->snapshot_scope});
+                                          .resolutions = &settings->resolutions,
+                                          .snapshot_scope = settings->snapshot_scope,
+                                          .clears_up_later = true});
     session->origin = settings->origin;
     loop_watch(&supervisor.loop, socket, POLLIN, on_input, &supervisor);
     loop_watch(&supervisor.loop, lifeline, POLLIN, on_lifeline, &supervisor);
@@ -229,6 +231,7 @@ void supervisor_serve(void *context, int socket, int lifeline)
     }
     if (session->is_open && !fail_as_ended(&session->episode, &error))
         send_reply(&supervisor, 0, NULL, reply_failure(&error));
+    episode_clear_up(&session->episode);
     live_commands_free(&session->live);
     buffer_free(&supervisor.input.buffer);
 }

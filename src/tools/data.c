@@ -83,7 +83,7 @@ static bool is_wanted(const struct resolver *resolver, const struct found *progr
         wanted |= begins_with_any(*library, &data->libraries);
     list_each (file, &resolver->tool->read)
         wanted |= begins_with_any(path_name(*file), &data->libraries);
-    list_each (variable, &resolver->task->env)
+    list_each (variable, &resolver->request.env)
         wanted |= begins_with_any(variable->name, &data->variables);
     return wanted;
 }
@@ -104,11 +104,9 @@ static bool add_namesakes(struct resolver *resolver, const struct found *program
 /* Describing the machine takes many mounts, which the system's own utilities can do without. */
 static bool may_ask_about_the_machine(const struct resolver *resolver, const struct found *program)
 {
-    list_each (word, &resolver->task->command)
-        if (strstr(*word, "/proc/") || strstr(*word, "/sys/"))
-            return true;
     const char *folder = path_parent(resolver->arena, program->real);
-    return !text_equal(folder, "/usr/bin") && !text_equal(folder, "/bin");
+    return resolver->request.mentions_the_machine ||
+           (!text_equal(folder, "/usr/bin") && !text_equal(folder, "/bin"));
 }
 
 bool add_own_data(struct resolver *resolver, const struct found *program, const struct elf *elf)

@@ -91,10 +91,13 @@ static bool find_in_cache(struct resolver *resolver, const struct object *user, 
                           struct object *library)
 {
     struct error ignored; /* the loader does without its cache too */
+    bool exists = !observe(&resolver->observations, SEEN_CONTENT, LOADER_CACHE).failure;
     if (!resolver->loader_cache.data &&
         !file_read(resolver->arena, LOADER_CACHE, LOADER_CACHE_MAX_SIZE, &resolver->loader_cache,
-                   &ignored))
+                   &ignored)) {
         resolver->loader_cache = bytes_of("");
+        resolver->observations.are_incomplete |= exists;
+    }
     struct strings paths = loader_cache_find(resolver->arena, resolver->loader_cache, name);
     list_each (path, &paths)
         if (read_library(resolver, user, *path, false, library)) {

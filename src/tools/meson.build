@@ -7,6 +7,8 @@ sources = files(
   'prefix.c',
   'program.c',
   'python.c',
+  'request.c',
+  'resolution_cache.c',
   'resolver.c',
   'script.c',
   'search.c',

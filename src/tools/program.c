@@ -295,7 +295,7 @@ bool add_included_toolchain(struct resolver *resolver, const char *name)
 {
     const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, name);
     if (!toolchain || strings_contain(&resolver->toolchains_added, name) ||
-        (text_equal(name, "certificates") && !resolver->task->network.count))
+        (text_equal(name, "certificates") && !resolver->request.has_network))
         return true;
     if (!toolchain->main.count)
         return add_toolchain(resolver, toolchain, NULL);

@@ -95,9 +95,9 @@ static bool add_user_packages(struct resolver *resolver, const char *name)
 {
     struct arena *arena = resolver->arena;
     struct found packages;
-    if (!resolver->grants->home)
+    if (!resolver->request.home)
         return true;
-    const char *user_base = path_join(arena, resolver->grants->home, ".local");
+    const char *user_base = path_join(arena, resolver->request.home, ".local");
     if (!look_at(resolver, text_format(arena, "%s/lib/%s/site-packages", user_base, name),
                  &packages) ||
         packages.steered)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,36 +17,42 @@ static bool fail_with(int cause)
     return false;
 }
 
-/* What the task lays over a path of the workspace. */
-static struct bytes brought_content(struct resolver *resolver, const char *path)
+struct bytes brought_content(const struct resolver *resolver, const char *path)
 {
-    const char *relative = resolver->workspace ? path_below(resolver->workspace, path) : NULL;
-    if (!relative)
-        return (struct bytes){0};
+    const char *relative = path_below(resolver->workspace, path);
     struct bytes content = {0};
-    resolver->effort += resolver->task->files.count / FILES_FOR_A_BYTE;
-    list_each (file, &resolver->task->files)
+    list_each (file, &resolver->candidate->files)
         if (text_equal(file->path, relative))
             content = file->content;
     return content;
 }
 
+static struct bytes look_among_the_brought(struct resolver *resolver, const char *path)
+{
+    if (!resolver->workspace || !path_covers(resolver->workspace, path))
+        return (struct bytes){0};
+    struct bytes content = brought_content(resolver, path);
+    resolver->effort += resolver->candidate->files.count / FILES_FOR_A_BYTE;
+    resolver->is_for_this_task_only |= content.data != NULL;
+    list_push(resolver->arena, &resolver->sought, path);
+    return content;
+}
+
 static bool look_at_host(struct resolver *resolver, struct found *found)
 {
-    if (resolver->workspace && !resolver->grants->workspace &&
+    if (resolver->workspace && !resolver->request.workspace &&
         path_covers(resolver->workspace, found->path))
         return fail_with(ENOENT); /* the empty workspace is not the host's folder of that name */
-    struct traced traced;
-    bool exists = trace_path(resolver->arena, found->path, &found->links, &traced);
+    const char *real = trace_observed(&resolver->observations, found->path, &found->links);
     list_each (link, &found->links)
         resolver->effort += strlen(link->path) + strlen(link->target);
-    if (!exists)
+    if (!real)
         return false;
-    found->real = traced.real;
-    found->mode = traced.status.st_mode;
+    found->real = real;
+    found->mode = (mode_t)observe(&resolver->observations, SEEN_ENTRY, real).mode;
     found->hostile = paths_covering(&resolver->distrusted, found->real);
     list_each (link, &found->links) {
-        if (paths_covering(&resolver->grants->protected, link->path))
+        if (paths_covering(&resolver->request.protected, link->path))
             return fail_with(EACCES); /* /proc/self/exe, for one */
         found->steered |= paths_covering(&resolver->distrusted, link->path) != NULL;
     }
@@ -59,7 +64,7 @@ bool look_at(struct resolver *resolver, const char *path, struct found *found)
     resolver->effort += strlen(path);
     if (resolver->effort > MAX_EFFORT)
         return fail_with(ELOOP);
-    *found = (struct found){.path = path, .content = brought_content(resolver, path)};
+    *found = (struct found){.path = path, .content = look_among_the_brought(resolver, path)};
     if (!found->content.data)
         return look_at_host(resolver, found);
     found->real = path;
@@ -76,6 +81,11 @@ bool look_at_program(struct resolver *resolver, const char *path, struct found *
         return fail_with(EISDIR);
     return (S_ISREG(found->mode) && found->mode & (S_IXUSR | S_IXGRP | S_IXOTH)) ||
            fail_with(EACCES);
+}
+
+bool is_executable(struct resolver *resolver, const char *path)
+{
+    return !observe(&resolver->observations, SEEN_EXECUTABLE, path).failure;
 }
 
 static const char *escape_pattern(struct arena *arena, const char *text)
@@ -95,24 +105,29 @@ struct strings look_for(struct resolver *resolver, const char *folder, const cha
         list_push(arena, &paths, path_join(arena, folder, pattern));
         return paths;
     }
-    glob_t matches = {0};
-    if (glob(path_join(arena, escape_pattern(arena, folder), pattern), 0, NULL, &matches) == 0)
+    glob_t matches;
+    if (observe_matches(&resolver->observations,
+                        path_join(arena, escape_pattern(arena, folder), pattern), &matches) == 0)
         for (char **match = matches.gl_pathv; *match; match++)
             list_push(arena, &paths, text_copy(arena, *match, strlen(*match)));
     globfree(&matches);
     return paths;
 }
 
-static int open_regular(const struct found *found)
+static int open_regular(struct resolver *resolver, const struct found *found)
 {
-    return S_ISREG(found->mode)
-               ? open(found->real, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
-               : -1;
+    if (!S_ISREG(found->mode))
+        return -1;
+    int fd = open(found->real, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        observations_note_failure(&resolver->observations);
+    return fd;
 }
 
 bool look_inside(struct resolver *resolver, const struct found *found, struct image *image)
 {
-    *image = (struct image){found->content, found->content.data ? -1 : open_regular(found)};
+    *image =
+        (struct image){found->content, found->content.data ? -1 : open_regular(resolver, found)};
     if (image->fd < 0)
         return image->head.data;
     char *head = arena_alloc(resolver->arena, HEAD_SIZE);
@@ -137,7 +152,7 @@ bool look_at_settings(struct resolver *resolver, const char *path, struct bytes 
                     path, SETTINGS_MAX_SIZE);
     if (content->data)
         return true;
-    SCOPED_FD fd = open_regular(&found);
+    SCOPED_FD fd = open_regular(resolver, &found);
     if (fd < 0)
         return fail(resolver->error, ERROR_INVALID, "cannot read \"%s\": %m", path);
     return file_read_fd(resolver->arena, fd, SETTINGS_MAX_SIZE, content, resolver->error) ||
@@ -147,7 +162,7 @@ bool look_at_settings(struct resolver *resolver, const char *path, struct bytes 
 const char *look_at_variable(const struct resolver *resolver, const char *name)
 {
     const char *value = getenv(name);
-    list_each (variable, &resolver->task->env)
+    list_each (variable, &resolver->request.env)
         if (text_equal(variable->name, name))
             value = variable->value;
     return value && value[0] ? value : NULL;
@@ -165,7 +180,7 @@ bool is_granted(const struct resolver *resolver, const char *real)
 {
     return paths_covering(&resolver->folders_added, real) ||
            paths_covering(&resolver->distrusted, real) ||
-           paths_covering(&resolver->grants->read, real);
+           paths_covering(&resolver->request.read, real);
 }
 
 bool is_system_path(const char *real)
@@ -179,11 +194,11 @@ bool is_system_path(const char *real)
 
 bool is_off_limits(const struct resolver *resolver, const char *real)
 {
-    list_each (path, &resolver->grants->protected)
+    list_each (path, &resolver->request.protected)
         if (path_covers(*path, real) || path_covers(real, *path))
             return true;
     return text_equal(real, "/") ||
-           (resolver->grants->home && path_covers(real, resolver->grants->home));
+           (resolver->request.home && path_covers(real, resolver->request.home));
 }
 
 void grant_links(struct resolver *resolver, const struct found *found)

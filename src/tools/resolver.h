@@ -8,6 +8,7 @@
 #include "host/trace.h"
 #include "tools/catalogue.h"
 #include "tools/elf.h"
+#include "tools/request.h"
 
 /* Bounds the looking for one tool, in bytes of paths followed. A hostile program could otherwise
  * have each of its libraries sought down a maze of links. */
@@ -16,11 +17,16 @@ enum { MAX_EFFORT = 512 << 10 };
 struct resolver {
     struct arena *arena;
     struct error *error;
-    const struct task *task;
-    const struct resolved *grants;
+    struct tool_request request;
     struct toolchains catalogue;
     struct strings distrusted; /* the workspace and the `write` grants */
     const char *workspace;     /* as the cell sees it */
+
+    /* What the result depends on beyond the request. */
+    struct observations observations;
+    struct strings sought;        /* in the workspace */
+    const struct task *candidate; /* whoever goes by anything in this sets the next */
+    bool is_for_this_task_only;
 
     struct strings named; /* programs that `tools` gives by path: these come before PATH */
 
@@ -32,6 +38,13 @@ struct resolver {
     size_t effort;                   /* spent on it; past MAX_EFFORT, nothing more is found */
 };
 
+static inline void resolver_end(struct resolver *resolver)
+{
+    observations_end(&resolver->observations);
+}
+
+#define SCOPED_RESOLVER __attribute__((cleanup(resolver_end))) struct resolver
+
 struct found {
     const char *path; /* as asked for, with its links */
     const char *real;
@@ -42,10 +55,14 @@ struct found {
     struct bytes content;     /* present if the task brings it */
 };
 
+/* What the task lays over a path of the workspace. */
+struct bytes brought_content(const struct resolver *resolver, const char *path);
 /* Whether `path`, which is absolute, exists. Sets errno and not the resolver's error. */
 bool look_at(struct resolver *resolver, const char *path, struct found *found);
 /* The same, for an executable regular file. */
 bool look_at_program(struct resolver *resolver, const char *path, struct found *found);
+/* Whether the operator may run it, or search it if it is a folder. */
+bool is_executable(struct resolver *resolver, const char *path);
 /* The paths that match a shell pattern, sorted. A plain path is returned whether it exists or not.
  */
 struct strings look_for(struct resolver *resolver, const char *folder, const char *pattern);

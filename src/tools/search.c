@@ -1,17 +1,18 @@
 #include "tools/search.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "tools/managers.h"
 
-static struct strings folders_of(struct arena *arena, const char *variable)
+static struct strings folders_of(struct resolver *resolver, const char *variable)
 {
+    struct arena *arena = resolver->arena;
     struct strings entries = text_split(arena, variable, ":"), folders = {0};
     list_each (entry, &entries) {
         const char *folder = path_tidy(arena, *entry);
-        if (folder[0] == '/' && !strings_contain(&folders, folder) && access(folder, X_OK) == 0)
+        if (folder[0] == '/' && !strings_contain(&folders, folder) &&
+            is_executable(resolver, folder))
             list_push(arena, &folders, folder);
     }
     return folders;
@@ -20,16 +21,16 @@ static struct strings folders_of(struct arena *arena, const char *variable)
 const struct strings *search_folders(struct resolver *resolver)
 {
     if (!resolver->search_path.count)
-        resolver->search_path = folders_of(resolver->arena, getenv("PATH") ?: "/usr/bin:/bin");
+        resolver->search_path = folders_of(resolver, getenv("PATH") ?: "/usr/bin:/bin");
     return &resolver->search_path;
 }
 
 /* A PATH that the task sets is the one in the cell, so it decides what a name means there. */
 static struct strings folders_within_reach(struct resolver *resolver, enum reach reach)
 {
-    list_each (variable, &resolver->task->env)
+    list_each (variable, &resolver->request.env)
         if (reach == REACH_ANY && text_equal(variable->name, "PATH"))
-            return folders_of(resolver->arena, variable->value);
+            return folders_of(resolver, variable->value);
     return *search_folders(resolver);
 }
 
@@ -40,7 +41,9 @@ static struct strings named_venvs(struct resolver *resolver)
     list_each (path, &resolver->named) {
         const char *folder = path_parent(resolver->arena, *path);
         if (text_after(path_name(*path), "python") &&
-            access(path_join(resolver->arena, folder, "../pyvenv.cfg"), F_OK) == 0)
+            !observe(&resolver->observations, SEEN_CONTENT,
+                     path_join(resolver->arena, folder, "../pyvenv.cfg"))
+                 .failure)
             list_push(resolver->arena, &folders, folder);
     }
     return folders;
@@ -52,11 +55,12 @@ static bool is_rustup_proxy(struct resolver *resolver, const struct found *found
     const char *name = path_name(found->path);
     if (!text_after(name, "rust") && !text_after(name, "cargo") && !text_after(name, "clippy"))
         return false;
-    struct stat own, rustup;
     const char *folder = path_parent(resolver->arena, found->real);
-    return !text_equal(name, "rustup") && stat(found->real, &own) == 0 &&
-           stat(path_join(resolver->arena, folder, "rustup"), &rustup) == 0 &&
-           own.st_dev == rustup.st_dev && own.st_ino == rustup.st_ino;
+    struct appearance own = observe(&resolver->observations, SEEN_CONTENT, found->real);
+    struct appearance rustup = observe(&resolver->observations, SEEN_CONTENT,
+                                       path_join(resolver->arena, folder, "rustup"));
+    return !text_equal(name, "rustup") && !own.failure && !rustup.failure &&
+           own.device == rustup.device && own.inode == rustup.inode;
 }
 
 static bool see_through(struct resolver *resolver, struct found *found)
@@ -98,7 +102,7 @@ bool search_program(struct resolver *resolver, const char *name, enum reach reac
     strings_extend(resolver->arena, &folders, &rest);
     list_each (folder, &folders) {
         const char *path = path_join(resolver->arena, *folder, name);
-        if (access(path, X_OK) != 0)
+        if (!is_executable(resolver, path))
             continue;
         if (!try_path(resolver, path, reach, found))
             return false;

@@ -50,7 +50,7 @@ static const char *place_of(struct resolver *resolver, const char *variable, con
 
 static bool read_asdf_choice(struct resolver *resolver, struct choice *choice)
 {
-    const char *home = resolver->grants->home;
+    const char *home = resolver->request.home;
     struct bytes settings;
     if (!look_at_settings(resolver, place_of(resolver, "ASDF_CONFIG_FILE", home, ".asdfrc"),
                           &settings))
@@ -101,7 +101,7 @@ static bool consult_mise_folder(struct resolver *resolver, const char *folder,
 
 static bool read_mise_choice(struct resolver *resolver, struct choice *choice)
 {
-    const char *home = resolver->grants->home;
+    const char *home = resolver->request.home;
     const char *configs = place_of(resolver, "XDG_CONFIG_HOME", home, ".config");
     const char *global =
         place_of(resolver, "MISE_GLOBAL_CONFIG_FILE",

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/path.h"
-#include "host/cores.h"
 #include "tools/prefix.h"
 #include "tools/python.h"
 
@@ -13,7 +12,7 @@ static bool add_reads(struct resolver *resolver, const struct toolchain *toolcha
 {
     list_each (pattern, &toolchain->read) {
         const char *in_home = text_after(*pattern, "~/");
-        const char *folder = in_home ? resolver->grants->home : **pattern == '/' ? "/" : prefix;
+        const char *folder = in_home ? resolver->request.home : **pattern == '/' ? "/" : prefix;
         if (!folder)
             continue;
         struct found found;
@@ -54,9 +53,8 @@ static void add_variables(struct resolver *resolver, const struct toolchain *too
                           const char *prefix)
 {
     struct arena *arena = resolver->arena;
-    const struct envelope *envelope = &resolver->task->envelope;
-    int cpus = cores_for(envelope->cpu).count;
-    int64_t heap_mib = MAX(1, (envelope->memory >> 20) * 3 / 4);
+    int cpus = resolver->request.cpus;
+    int64_t heap_mib = MAX(1, (resolver->request.memory >> 20) * 3 / 4);
     list_each (variable, &toolchain->env) {
         const char *value = variable->value;
         value = replace(arena, value, "{cpus}", text_format(arena, "%d", cpus));

@@ -29,9 +29,10 @@ static bool fail_no_program(struct resolver *resolver, const char *name)
  * Only the first two are read here: the cell reports what then fails to start. */
 static void consult_patch(struct resolver *resolver, const char *path, struct found *program)
 {
-    struct bytes patch = resolver->task->patch;
+    struct bytes patch = resolver->candidate->patch;
     const char *relative = path_below(resolver->workspace, path);
-    if (!relative || !patch.data || task_pins(resolver->task, relative))
+    resolver->is_for_this_task_only |= relative != NULL;
+    if (!relative || !patch.data || task_pins(resolver->candidate, relative))
         return;
     struct bytes line = patch_first_line(patch, relative);
     if (!line.data &&
@@ -80,18 +81,25 @@ static bool check_git_folder(struct resolver *resolver)
 /* Two commands that work in a shell and would only puzzle in a cell. */
 static bool check_command(struct resolver *resolver, const char *tool)
 {
-    const struct strings *command = &resolver->task->command;
-    if (text_equal(tool, "rust") && command->count > 1 && command->items[1][0] == '+')
+    const char *version = resolver->request.rust_version;
+    if (text_equal(tool, "rust") && version)
         return fail(resolver->error, ERROR_INVALID,
-                    "rustup is not in the cell to read \"%s\": use --env RUSTUP_TOOLCHAIN=%s",
-                    command->items[1], command->items[1] + 1);
+                    "rustup is not in the cell to read \"+%s\": use --env RUSTUP_TOOLCHAIN=%s",
+                    version, version);
     return !text_equal(tool, "git") || check_git_folder(resolver);
+}
+
+/* Where hutch's own programs are is not among the observations. */
+static const char *find_the_caller(struct resolver *resolver)
+{
+    resolver->is_for_this_task_only = true;
+    return helper_path(resolver->arena, CALL_PROGRAM);
 }
 
 static bool find_command(struct resolver *resolver, const char *name, struct found *program)
 {
     if (text_equal(name, CALL_PROGRAM))
-        name = helper_path(resolver->arena, name) ?: name;
+        name = find_the_caller(resolver) ?: name;
     if (!search_program(resolver, name, REACH_ANY, program))
         return false;
     consult_patch(resolver, name, program);
@@ -128,7 +136,8 @@ static bool resolve_text(struct resolver *resolver, const char *name, struct res
     start_tool(resolver, resolved, (struct resolved_tool){.name = path, .program = path});
     resolved->program = path;
     resolved->program_file = file.real;
-    resolved->as_wasm = task_runs_as_wasm(resolver->task, resolved);
+    resolver->is_for_this_task_only = true;
+    resolved->as_wasm = task_runs_as_wasm(resolver->candidate, resolved);
     return grant(resolver, &file) &&
            (resolved->as_wasm || add_included_toolchain(resolver, "libraries"));
 }
@@ -166,7 +175,7 @@ static bool resolve_command(struct resolver *resolver, const char *name, struct 
         tool->name = strchr(name, '/') ? program.path : name;
     resolved->program = tool->program = program.path;
     resolved->program_file = program.real;
-    if (resolver->task->preload.asked)
+    if (resolver->request.preloads)
         resolved->interpreter = interpreter_of(resolver, &program);
     if (text_equal(tool->name, "java") && text_equal(path_name(program.real), "java") &&
         !program.hostile)
@@ -188,28 +197,24 @@ static bool resolve_toolchain(struct resolver *resolver, const struct toolchain 
     return add_main_program(resolver, toolchain, &main);
 }
 
-static bool fail_unknown_tool(struct resolver *resolver, const struct config *config,
-                              const char *name)
+static bool fail_unknown_tool(struct resolver *resolver, const char *name)
 {
     struct strings names = {0};
     list_each (toolchain, &resolver->catalogue)
         list_push(resolver->arena, &names, toolchain->name);
-    list_each (tool, &config->host_tools)
-        list_push(resolver->arena, &names, tool->name);
+    strings_extend(resolver->arena, &names, &resolver->request.host_tools);
     return fail(resolver->error, ERROR_INVALID,
                 "it is no toolchain, host tool or program on PATH (did you mean \"%s\"?)",
                 text_nearest(name, &names));
 }
 
-static bool resolve_program(struct resolver *resolver, const struct config *config,
-                            const char *name)
+static bool resolve_program(struct resolver *resolver, const char *name)
 {
     struct found program;
     if (!search_program(resolver, name, REACH_ANY, &program))
         return false;
     if (!program.real)
-        return name[0] == '/' ? fail_no_program(resolver, name)
-                              : fail_unknown_tool(resolver, config, name);
+        return name[0] == '/' ? fail_no_program(resolver, name) : fail_unknown_tool(resolver, name);
 
     resolver->tool->program = program.path;
     grant_search_folder(resolver, path_parent(resolver->arena, program.path));
@@ -219,7 +224,7 @@ static bool resolve_program(struct resolver *resolver, const struct config *conf
 static void collect_named(struct resolver *resolver)
 {
     struct strings names = {0};
-    list_each (name, &resolver->task->tools) {
+    list_each (name, &resolver->request.tools) {
         const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, *name);
         list_push(resolver->arena, &names, *name);
         if (toolchain && toolchain->configured) {
@@ -236,7 +241,7 @@ static void collect_named(struct resolver *resolver)
 static bool resolve_host_tool(struct resolver *resolver, const char *name,
                               struct resolved *resolved)
 {
-    const char *caller = helper_path(resolver->arena, CALL_PROGRAM);
+    const char *caller = find_the_caller(resolver);
     if (!caller)
         return fail(resolver->error, ERROR_UNAVAILABLE,
                     CALL_PROGRAM " is not installed with this hutch (run `make install` again)");
@@ -247,18 +252,16 @@ static bool resolve_host_tool(struct resolver *resolver, const char *name,
     return true;
 }
 
-static bool resolve_tool(struct resolver *resolver, const struct config *config, const char *name,
-                         struct resolved *resolved)
+static bool resolve_tool(struct resolver *resolver, const char *name, struct resolved *resolved)
 {
-    if (host_tools_find(&config->host_tools, name))
+    if (strings_contain(&resolver->request.host_tools, name))
         return resolve_host_tool(resolver, name, resolved);
     list_each (tool, &resolved->tools)
         if (text_equal(tool->name, name))
             return tool->asked_for = true;
     start_tool(resolver, resolved, (struct resolved_tool){.name = name, .asked_for = true});
     const struct toolchain *toolchain = catalogue_find(&resolver->catalogue, name);
-    return toolchain ? resolve_toolchain(resolver, toolchain)
-                     : resolve_program(resolver, config, name);
+    return toolchain ? resolve_toolchain(resolver, toolchain) : resolve_program(resolver, name);
 }
 
 /* PATH is the tools' folders in turn, and one tool's /usr/bin must not hide another's pyenv. So the
@@ -314,46 +317,90 @@ static struct strings tools_within_ceiling(const struct resolver *resolver,
     return names;
 }
 
-bool tools_resolve(struct arena *arena, const struct task *task, const struct config *config,
-                   struct resolved *resolved, struct error *error)
+static bool search_the_host(struct resolver *resolver, struct resolved *resolved)
 {
-    struct resolver resolver = {.arena = arena,
+    const struct tool_request *request = &resolver->request;
+    struct error *error = resolver->error;
+    const char *name = request->command;
+    collect_named(resolver);
+    if (name && !(resolve_command(resolver, name, resolved) && check_effort(resolver)))
+        return fail_within(error, "command: cannot run \"%s\"",
+                           resolver->candidate->command.items[0]) ||
+               blame_input(error, BLAME_CANDIDATE);
+    if (name && request->has_terminal) {
+        grant_need(resolver, NEED_TERMINAL);
+        list_push(resolver->arena, &resolver->tool->devices, "/dev/tty");
+    }
+    list_each (tool, &request->tools)
+        if (!resolve_tool(resolver, *tool, resolved) || !check_effort(resolver))
+            return fail_within(error, "tools: cannot grant \"%s\"", *tool);
+    order_search_path(resolver, &resolved->tools);
+    drop_idle_launchers(resolver, &resolved->tools);
+    return true;
+}
+
+static bool recall(const struct resolver *resolver, const struct resolution_cache *cache,
+                   const char *key, struct resolved *resolved)
+{
+    struct resolution earlier;
+    if (!resolution_recall(resolver->arena, cache, key, &earlier))
+        return false;
+    list_each (path, &earlier.sought)
+        if (brought_content(resolver, *path).data)
+            return false;
+    resolved->tools = earlier.tools;
+    resolved->program = earlier.program;
+    resolved->program_file = earlier.program_file;
+    resolved->options = earlier.options;
+    resolved->interpreter = earlier.interpreter;
+    return true;
+}
+
+static bool recall_or_search(struct resolver *resolver, const struct resolution_cache *cache,
+                             struct resolved *resolved)
+{
+    const char *key = tool_request_key(resolver->arena, &resolver->request);
+    if (recall(resolver, cache, key, resolved))
+        return true;
+    struct moment start = moment_now();
+    if (!search_the_host(resolver, resolved))
+        return false;
+    if (!resolver->is_for_this_task_only &&
+        observations_are_reliable(&resolver->observations, start))
+        resolution_keep(cache, key,
+                        (struct resolution){resolved->tools, resolved->program,
+                                            resolved->program_file, resolved->options,
+                                            resolved->interpreter, resolver->sought},
+                        &resolver->observations);
+    return true;
+}
+
+bool tools_resolve(struct arena *arena, const struct resolution_cache *cache,
+                   const struct task *task, const struct config *config, struct resolved *resolved,
+                   struct error *error)
+{
+    SCOPED_RESOLVER resolver = {.arena = arena,
                                 .error = error,
-                                .task = task,
-                                .grants = resolved,
-                                .workspace = resolved->workspace ?: "/workspace"};
+                                .request = tool_request_of(arena, task, config, resolved),
+                                .workspace = resolved->workspace ?: "/workspace",
+                                .observations = {arena},
+                                .candidate = task};
     list_push(arena, &resolver.distrusted, resolver.workspace);
-    strings_extend(arena, &resolver.distrusted, &resolved->write);
+    strings_extend(arena, &resolver.distrusted, &resolver.request.write);
     if (!catalogue_read(arena, config, &resolver.catalogue, error))
         return blame_on(error, BLAME_HOST);
-    collect_named(&resolver);
     resolved->ceiling_tools = tools_within_ceiling(&resolver, config);
-    const char *name = task->command.count ? task->command.items[0] : NULL;
-    if (name && resolved->workspace_at && path_covers(resolved->workspace_at, name))
-        name = path_in_cell(arena, resolved, name);
-    if (name && !(resolve_command(&resolver, name, resolved) && check_effort(&resolver)))
-        return fail_within(error, "command: cannot run \"%s\"", task->command.items[0]) ||
-               blame_input(error, BLAME_CANDIDATE);
-    if (name && task->has_terminal) {
-        grant_need(&resolver, NEED_TERMINAL);
-        list_push(arena, &resolver.tool->devices, "/dev/tty");
-    }
-    list_each (tool, &task->tools)
-        if (!resolve_tool(&resolver, config, *tool, resolved) || !check_effort(&resolver))
-            return fail_within(error, "tools: cannot grant \"%s\"", *tool);
-    order_search_path(&resolver, &resolved->tools);
-    drop_idle_launchers(&resolver, &resolved->tools);
-    return true;
+    return cache ? recall_or_search(&resolver, cache, resolved)
+                 : search_the_host(&resolver, resolved);
 }
 
 bool program_resolve(struct arena *arena, const char *name, const struct strings *distrusted,
                      struct resolved_tool *tool, struct error *error)
 {
-    struct resolver resolver = {.arena = arena,
+    SCOPED_RESOLVER resolver = {.arena = arena,
                                 .error = error,
-                                .task = &(struct task){0},
-                                .grants = &(struct resolved){0},
                                 .distrusted = distrusted ? *distrusted : (struct strings){0},
+                                .observations = {arena},
                                 .tool = tool};
     struct found program;
     *tool = (struct resolved_tool){.name = name};

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "schema/config.h"
-#include "schema/resolved.h"
+#include "tools/resolution_cache.h"
 
 /* Fills `tools`, `program` and `program_file`. The grants, `home` and `protected` must be there
- * already. A host tool of the operator's brings `hutch-call`. */
-bool tools_resolve(struct arena *arena, const struct task *task, const struct config *config,
-                   struct resolved *resolved, struct error *error);
+ * already. A host tool of the operator's brings `hutch-call`. `cache` may be NULL. */
+bool tools_resolve(struct arena *arena, const struct resolution_cache *cache,
+                   const struct task *task, const struct config *config, struct resolved *resolved,
+                   struct error *error);
 
 /* One program with its interpreter and libraries, and no toolchain: for hutch's own use of git or
  * of a runtime. `name` is an absolute path, or is looked for on PATH outside `distrusted`. */

@@ -14,7 +14,7 @@ static const char *const program_folders[] = {"bin", "", "*/bin", "*"};
 struct strings folders_upwards(struct resolver *resolver)
 {
     char current[PATH_MAX];
-    const char *folder = resolver->grants->workspace;
+    const char *folder = resolver->request.workspace;
     if (!folder)
         folder =
             getcwd(current, sizeof current) ? text_format(resolver->arena, "%s", current) : "/";

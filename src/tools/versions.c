@@ -137,7 +137,7 @@ bool rustup_select(struct resolver *resolver, struct found *found)
 {
     const char *root = getenv("RUSTUP_HOME");
     if (!root || root[0] != '/')
-        root = path_join(resolver->arena, resolver->grants->home ?: "/", ".rustup");
+        root = path_join(resolver->arena, resolver->request.home ?: "/", ".rustup");
     const char *channel, *source;
     if (!read_rustup_choice(resolver, root, &channel, &source))
         return false;

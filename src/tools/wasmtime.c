@@ -82,7 +82,7 @@ static bool find_library(struct arena *arena, const char *runner, const char **p
 
 bool wasm_runtime_find(struct arena *arena, struct wasm_runtime *runtime, struct error *error)
 {
-    struct resolver resolver = {arena, error, &(struct task){0}, &(struct resolved){0},
+    SCOPED_RESOLVER resolver = {arena, error, .observations = {arena},
                                 .tool = &(struct resolved_tool){0}};
     const char *runner_path = helper_path(arena, WASM_RUNNER), *library_path;
     struct found runner, library;

@@ -102,15 +102,15 @@ def test_nor_a_stale_one_that_lies_deep_in_another_grant(decoy):
 def test_a_ready_cell_does_not_outlive_a_change_of_config(hutch, decoy):
     repo = decoy.tree("repo", {"file": ""})
     serve = Serve(decoy)
-    task = {"command": ["true"], "workspace": str(repo)}
+    command = ["df", "-k", "--output=size", "/tmp"]
+    task = {"command": command, "workspace": str(repo), "release": ["stdout"]}
     warm(serve, task)
     hutch.configure(**KEPT, protected=[str(repo / "file")])
     assert serve.failure("run", task=task)["kind"] == "refused"
     hutch.configure(**KEPT, ceiling={"workspace": str(repo), "disk": "1M", "release": ["stdout"]})
-    sizing = task | {"command": ["df", "-k", "--output=size", "/tmp"], "release": ["stdout"]}
-    warm(serve, sizing)
+    warm(serve, task)
     hutch.configure(**KEPT, ceiling={"workspace": str(repo), "disk": "16M", "release": ["stdout"]})
-    assert output(serve, sizing).split()[-1] == "16384"
+    assert output(serve, task).split()[-1] == "16384"
 
 
 def test_a_ready_cell_takes_files_a_patch_and_its_own_wall_time(serve):
@@ -127,3 +127,40 @@ def test_a_ready_cell_takes_files_a_patch_and_its_own_wall_time(serve):
     )
     assert result["released"]["stdout"] == "new\n"
     assert result["evidence"]["resource_counters"]["outcome"] == "wall_time"
+
+
+def test_shapes_that_take_turns_each_get_a_ready_cell_of_their_own(decoy, serve):
+    tasks = {
+        name: {
+            "command": ["cat", "name"],
+            "workspace": str(decoy.tree(name, {"name": name})),
+            "release": ["stdout"],
+        }
+        for name in "abcdefgh"
+    }
+    for task in [*tasks.values()] * 2:
+        serve.ask("run", task=task)
+    for name, task in tasks.items():
+        wait_until(lambda: len(cells(serve)) == len(tasks))
+        ready = cells(serve)
+        assert output(serve, task) == name
+        assert len(ready - cells(serve)) == 1
+
+
+@pytest.mark.one_user
+def test_only_the_latest_shapes_keep_their_cells(serve):
+    for size in range(1, 21):
+        for _ in range(2):
+            serve.ask("run", task={"command": ["true"], "disk": f"{size}M"})
+    wait_until(lambda: len(cells(serve)) == 2 * 16)
+
+
+def test_a_result_comes_after_every_process_and_the_ledger_and_the_rest_follows(
+    hutch, decoy, serve
+):
+    serve.ask("run", task={"command": ["sh", "-c", "sleep 30 & sleep 0.1"]})
+    assert not serve.processes("sleep")
+    assert not cells(serve)
+    assert hutch.ledger()[-1]["event"] == "destroyed"
+    wait_until(lambda: not decoy.cgroups_left())
+    assert not decoy.mounts_left()
