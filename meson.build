@@ -177,6 +177,9 @@ if host_machine.cpu_family() == 'x86_64'
     install_dir: helper_folder,
   )
   configure_file(input: 'src/programs/preload/template.py', output: 'hutch-template.py', copy: true, install_dir: helper_folder)
+  foreach module : ['hutch_exit.py', 'hutch_unseen.py']
+    configure_file(input: 'src/programs/preload' / module, output: module, copy: true, install_dir: helper_folder)
+  endforeach
 endif
 
 libarchive = dependency('libarchive', required: false)

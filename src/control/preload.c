@@ -39,19 +39,25 @@ static bool runs_pytest(const struct strings *words, size_t first)
 
 struct strings template_arguments(struct arena *arena, const struct plan *plan, const char *script)
 {
-    static const char *const usual[] = {USUAL_PYTHON_MODULES};
+    /* What short programs most often import. */
+    static const char *const usual[] = {"bisect", "collections", "copy",   "functools",
+                                        "heapq",  "itertools",   "json",   "math",
+                                        "random", "re",          "string", "typing"};
     const struct strings *asked = &plan->task->preload.modules;
     struct strings words = launched_words(arena, plan);
     size_t first = interpreter_words(&words);
     bool is_pytest = runs_pytest(&words, first);
     words.count = first;
     list_push(arena, &words, script);
-    strings_extend(arena, &words, asked);
-    if (!asked->count && is_pytest)
+    if (!asked->count && is_pytest) {
         list_push(arena, &words, "pytest?"); /* the workspace may have its own */
-    else if (!asked->count)
+    } else if (!asked->count) {
+        list_push(arena, &words, "--unasked");
         array_each (module, usual)
             list_push(arena, &words, *module);
+    } else {
+        strings_extend(arena, &words, asked);
+    }
     return words;
 }
 

@@ -3,11 +3,6 @@
 
 #include "control/plan.h"
 
-/* What short programs most often import. */
-#define USUAL_PYTHON_MODULES                                                                       \
-    "bisect", "collections", "copy", "functools", "heapq", "itertools", "json", "math", "random",  \
-        "re", "string", "typing"
-
 /* How many words of a Python command come before `-c CODE`, `-m MODULE` or the script. 0 if it is
  * not such a command, or has an option whose effect a template would not share. */
 size_t interpreter_words(const struct strings *command);

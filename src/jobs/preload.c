@@ -36,12 +36,18 @@ static bool read_helper(struct arena *arena, const char *name, struct bytes *con
     return file_read(arena, path, HELPER_MAX_BYTES, content, error);
 }
 
-static bool give_helper(struct making *making, const char *path)
+static bool give_helpers(struct making *making)
 {
+    static const char *const paths[] = {FREEZER, SCRIPT, "/tmp/hutch/hutch_exit.py",
+                                        "/tmp/hutch/hutch_unseen.py"};
     SCOPED_ARENA(scratch);
     struct bytes content;
-    return read_helper(scratch, path_name(path), &content, making->error) &&
-           instance_write(&making->helper.instance, path, content, OPEN_AS_PROGRAM, making->error);
+    array_each (path, paths)
+        if (!read_helper(scratch, path_name(*path), &content, making->error) ||
+            !instance_write(&making->helper.instance, *path, content, OPEN_AS_PROGRAM,
+                            making->error))
+            return false;
+    return true;
 }
 
 /* The template is held to the task's own limits, with room for the image beside them. */
@@ -59,8 +65,8 @@ static bool run_template(struct making *making)
     helper_cell_prepare(helper, making->context, plan->selection.tier, envelope, NULL);
     helper->spec.resolved.tools = plan->resolved.tools;
     helper->spec.envelope.stack = envelope.stack; /* the image keeps the room that it leaves */
-    if (!helper_cell_start(helper, "preload", making->error) || !give_helper(making, FREEZER) ||
-        !give_helper(making, SCRIPT) || !helper_cell_run(arena, helper, command, making->error))
+    if (!helper_cell_start(helper, "preload", making->error) || !give_helpers(making) ||
+        !helper_cell_run(arena, helper, command, making->error))
         return false;
     if (command->outcome == OUTCOME_SIGNALED && command->exit_code == 128 + SIGKILL)
         return fail(making->error, ERROR_INTERNAL, "the template was killed from the host");

@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "control/preload.h"
 #include "tools/catalogue.h"
 
 enum { LARGEST_RUNTIME_STACK = 1 << 30 }; /* the JVM refuses more */
@@ -17,7 +16,7 @@ static const struct language builtin[] = {
         .check = NAMES("python3", "-I", "-S", "-c",
                        "compile(open('main.py', 'rb').read(), 'main.py', 'exec')"),
         .command = NAMES("python3", "main.py"),
-        .preload = NAMES(USUAL_PYTHON_MODULES),
+        .preloads_the_usual = true,
         .out_of_memory = NAMES("\nMemoryError"),
         .crashed = NAMES("\nTraceback (most recent call last):", "\nSyntaxError: ",
                          "\nIndentationError: ", "\nTabError: "),

@@ -17,6 +17,7 @@ struct language {
     struct strings check; /* of the syntax, where `command` would fail at once if this did */
     struct strings tools, build_tools;
     struct strings preload;
+    bool preloads_the_usual; /* as a task's empty list does */
     struct shared_work shared;
     /* Texts on the standard error of a program that failed. They tell why it did. */
     struct strings out_of_memory, crashed;

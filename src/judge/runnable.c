@@ -137,7 +137,7 @@ bool runnable_plan_preloaded(const struct judging *judging, struct runnable *run
     if (!runnable_plan(judging, runnable, error))
         return false;
     if (preload->asked || runnable->task.image || !runnable->language ||
-        !runnable->language->preload.count)
+        !(runnable->language->preload.count || runnable->language->preloads_the_usual))
         return true;
     *preload = (struct preload){true, runnable->language->preload, preload->code};
     runnable->preloads_unasked = preload->asked =

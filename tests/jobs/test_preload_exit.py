@@ -1,4 +1,5 @@
-"""A preloaded interpreter is not taken apart at exit, and no program can tell."""
+"""A preloaded interpreter holds the usual modules and is not taken apart at exit, and no ordinary
+program can tell."""
 
 import platform
 import sys
@@ -66,11 +67,48 @@ LEANING_ON_EXIT = {
     "    def __repr__(self): return 'W'\nsys.stdout = W()",
     "a stdout that is a file": "import sys; print(1); sys.stdout = open('out', 'w'); print(2)",
     "a hook that exits": "import sys; sys.excepthook = lambda *a: sys.exit(9); 1 / 0",
+    "a file held by a module that was preloaded": "import typing; typing.f = open('out', 'w')\n"
+    "typing.f.write('text')",
+    "a weak reference": "import _weakref\nclass A: pass\na = A()\n"
+    "r = _weakref.ref(a, lambda _: print('gone')); import json; json.r = r",
+    "__del__ in a module that an unseen one uses": NOISY + "import collections as c; c.a = Noisy()",
+    "a raw thread": "import _thread, time; _thread.start_new_thread(time.sleep, (99,)); print(1)",
+    "a full stdout": "import os; print('lost'); os.dup2(os.open('/dev/full', os.O_WRONLY), 1)",
+    "both streams in one file": "import os, sys; os.dup2(1, 2); print(1); sys.stderr.write('2')",
     "an interrupt": "raise KeyboardInterrupt",
     **{
         f"exit({code})": f"import sys; sys.exit({code})"
         for code in ["None", "True", "-1", "256", "2**70", "'text'", "0.0", "(1, 2)"]
     },
+}
+
+MODULES = "import sys; print(sorted(n for n in sys.modules if n not in ('gc', 'atexit')))"
+MINE = "import sys; sys.dont_write_bytecode = True; open('{}.py', 'w').write('print(\"mine\")')\n"
+USUAL = "bisect collections copy functools heapq itertools json math random re string typing"
+LEANING_ON_IMPORTS = {
+    "nothing": MODULES,
+    **{name: f"import {name}; {MODULES}; print(dir({name}), {name})" for name in USUAL.split()},
+    "a part": f"import json.scanner, json; print(dir(json)); {MODULES}",
+    "what a package does not import": "import collections; collections.abc",
+    "the same once another has": "import collections, typing; print(collections.abc.Sized)",
+    "the same from it": "from collections import abc; print(abc.Sized)",
+    "one that is not preloaded": f"import dataclasses, fractions; {MODULES}",
+    "a module that the program writes": MINE.format("heapq") + "import heapq",
+    "one that another imports": MINE.format("copyreg") + "import copy",
+    "one in a folder that it adds": "import os, sys; os.mkdir('lib'); sys.path.insert(0, 'lib')\n"
+    + MINE.format("lib/string")
+    + "import string",
+    "an emptied path": "import sys; sys.path.clear(); import json",
+    "a refused one": "import sys; sys.modules['json'] = None; import json",
+    "a spec": "import importlib.util as u; print(u.find_spec('json').origin); import json\n"
+    "print(json.__spec__.origin, type(json.__loader__))",
+    "a reload": "import importlib, string; string.digits = ''\n"
+    "print(importlib.reload(string).digits)",
+    "a second import": "import sys, re; del sys.modules['re']; import re as new; print(new is re)",
+    "a seed": "import random; random.seed(1); print(random.random())",
+    "threads": "import threading\ndef f(): import typing, json; json.dumps(typing.List[int], 1)\n"
+    "threading.excepthook = lambda failure: print(failure.exc_type.__name__ + '\\n', end='')\n"
+    "for _ in range(8): threading.Thread(target=f).start()",
 }
 
 
@@ -101,6 +139,19 @@ def test_programs_that_lean_on_exit_leave_the_same(hutch):
     results = assert_alike(hutch, LEANING_ON_EXIT)
     assert results["an unclosed file"]["released"]["files"]["out"] == "text"
     assert results["buffered C output"]["released"]["stdout"] == "Python\nfrom C"
+
+
+def test_the_usual_modules_are_unseen_until_they_are_imported(hutch):
+    results = assert_alike(hutch, LEANING_ON_IMPORTS)
+    assert results["what a package does not import"]["evidence"]["exit_code"] == 1
+    assert results["one in a folder that it adds"]["released"]["stdout"] == "mine\n"
+
+
+def test_and_are_then_the_templates_own(hutch):
+    code = "import sys; sys.addaudithook(lambda event, _: event == 'open' and print(event))\n"
+    task = {"command": [PYTHON, "-c", code + "import " + USUAL.replace(" ", ", ")]}
+    [result] = hutch.batch([task | {"preload": [], "release": ["stdout"]}])
+    assert observed(result) == (0, "exited", {"stdout": ""})
 
 
 @pytest.mark.skipif(not humaneval.DATA.exists(), reason=humaneval.MISSING)

@@ -64,7 +64,7 @@ static void free_arena(void *context, void *arena, size_t size)
 /* Python has no way to C's exit() that does not first take the interpreter apart. */
 __attribute__((visibility("default"))) void _exit(int status)
 {
-    enum { WITH_C_EXIT_HANDLERS = 0x68750000 }; /* as template.py has it */
+    enum { WITH_C_EXIT_HANDLERS = 0x68750000 }; /* as hutch_exit.py has it */
     if ((status & ~0xff) == WITH_C_EXIT_HANDLERS)
         exit(status & 0xff);
     for (;;)

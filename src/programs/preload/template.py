@@ -5,18 +5,21 @@ interpreter would have done with that command line. Where it cannot, it starts a
 import sys
 
 STARTUP = set(sys.modules)
-if sys.path and sys.path[0] == __file__.rpartition("/")[0]:
-    ADDS_FOLDER = bool(sys.path.pop(0))
-else:  # -I or -P
-    ADDS_FOLDER = False
+OWN_FOLDER = __file__.rpartition("/")[0]
+ADDS_FOLDER = sys.path[:1] == [OWN_FOLDER]  # not so under -I or -P
+sys.path[:ADDS_FOLDER] = [OWN_FOLDER]
 
-import _weakref  # noqa: E402
-import atexit  # noqa: E402
 import gc  # noqa: E402
 import os  # noqa: E402
 
+from hutch_exit import Ending  # noqa: E402
+from hutch_unseen import Unseen, shadows, top_names  # noqa: E402
+
+OWN_MODULES = [sys.modules.pop(name) for name in ("hutch_exit", "hutch_unseen")]
+sys.path_importer_cache.pop(sys.path.pop(0))
+
 SIGUSR2 = 12
-WITH_C_EXIT_HANDLERS = 0x68750000  # in the status of os._exit(), as freeze.c has it
+UNASKED = "--unasked"  # before the modules, as control/preload.c has it
 
 
 def stamp(folder: str) -> "int | None":
@@ -24,71 +27,6 @@ def stamp(folder: str) -> "int | None":
         return os.stat(folder).st_mtime_ns
     except OSError:
         return None
-
-
-class Ending:
-    """The status that the interpreter will exit with."""
-
-    status: "int | None" = None  # where it is certain
-
-    def note(self, code: object) -> None:
-        """As the interpreter reads a SystemExit. An odd number is left to it."""
-        if not isinstance(code, int):
-            self.status = 0 if code is None else 1
-        elif 0 <= code <= 255:
-            self.status = int(code)
-
-    def check_the_streams(self) -> None:
-        """The interpreter flushes these next, and changes the status if that fails."""
-        for name, original in STREAMS.items():
-            if getattr(sys, name, None) is not original:
-                self.status = None
-
-
-def may_act_when_freed(value: object) -> bool:
-    """A namespace may hold what C frees, such as a database, unless it has been emptied. The
-    interpreter's own callbacks are built in."""
-    if type(value) is dict:
-        return "__builtins__" in value and value.get("__name__", "") is not None
-    if issubclass(type(value), _weakref.ref):
-        callback = value.__callback__  # type: ignore[attr-defined]
-        return callback is not None and type(callback) is not type(len)
-    return type(value) is not Exit and hasattr(type(value), "__del__")
-
-
-class Exit:
-    """Taking the imports apart would be a third of a short candidate's time. So the interpreter
-    does all that comes before: it joins threads, runs `atexit`, and frees the candidate's modules.
-    It then drops this, which ends the process unless the rest could be observed."""
-
-    def __init__(self) -> None:
-        file = sys.modules["_io"]._IOBase
-        self.files = [_weakref.ref(o) for o in gc.get_objects() if issubclass(type(o), file)]
-        self.imports = list(sys.modules.values())
-
-    def flush(self) -> bool:
-        try:
-            for reference in self.files:
-                if (file := reference()) and not file.closed:
-                    file.flush()
-        except Exception:
-            return False
-        return True
-
-    def __del__(self) -> None:
-        """The collector lists only what the candidate made, and an import still holds."""
-        must_go_on = any(map(may_act_when_freed, gc.get_objects()))
-        if END.status is not None and not must_go_on and self.flush():
-            os._exit(WITH_C_EXIT_HANDLERS | END.status)
-        self.imports.clear()
-        gc.unfreeze()
-        gc.collect()
-
-
-def prepare_the_exit() -> None:
-    """Modules that outlive the last collection are emptied from the newest to the oldest."""
-    sys.modules["gc"] = sys.modules.pop("gc")
-    vars(gc)["_exit"] = Exit()
 
 
 def missing_path_entries() -> "list[str]":
@@ -140,25 +78,6 @@ def take_over_variables(before: "dict[str, str]") -> None:
     os.environ.update({name: value for name, value in now.items() if before.get(name) != value})
 
 
-def reseed() -> None:
-    for name in ("random", "numpy.random", "torch"):
-        if name in sys.modules:
-            sys.modules[name].seed()
-
-
-def top_names(modules: "set[str]") -> "set[str]":
-    return {module.partition(".")[0] for module in modules}
-
-
-def shadows(folder: str, tops: "set[str]") -> bool:
-    names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
-    return any(
-        name.endswith((".py", ".pyc", ".so")) or os.path.isdir(os.path.join(folder, name))
-        for name in names
-        if name.partition(".")[0] in tops
-    )
-
-
 def imports_would_differ(first: str) -> bool:
     """The template saw neither the workspace nor later installations."""
     for folder, then in STAMPS.items():
@@ -168,7 +87,7 @@ def imports_would_differ(first: str) -> bool:
             sys.path_importer_cache.pop(folder, None)
             if then or shadows(folder, SOUGHT):
                 return True
-    return ADDS_FOLDER and shadows(first, IMPORTED)
+    return bool(ADDS_FOLDER and IMPORTED and shadows(first, IMPORTED))
 
 
 def hide_own_frames() -> None:
@@ -249,14 +168,20 @@ STAMPS = {folder: stamp(folder) for folder in sys.path}
 MISSING = missing_path_entries()
 AHEAD = VARIABLES.get("HUTCH_PRELOAD_CODE", "")
 COMPILED = {AHEAD: compile_command(AHEAD)}  # the first compile() also sets up a hundred types
-STREAMS = {"stdout": sys.stdout, "stderr": sys.stderr}
 END = Ending()
-atexit.register(END.check_the_streams)  # before any other, so that it runs last
-import_all(sys.argv[1:])
-SOUGHT = top_names({*sys.modules, "sitecustomize", "usercustomize"})
-IMPORTED = top_names(set(sys.modules) - STARTUP)
+if sys.argv[1:2] == [UNASKED]:
+    MODULES = Unseen(lambda: import_all(sys.argv[2:]), END.note_import).modules.copy()
+    MODULES.update(sys.modules)
+    END.has_only_known_types = True
+else:
+    import_all(sys.argv[1:])
+    MODULES = dict(sys.modules)
+SOUGHT = top_names({*MODULES, "sitecustomize", "usercustomize"})
+IMPORTED = top_names(set(sys.modules) - STARTUP).difference(sys.builtin_module_names)
+SEEDS = [vars(MODULES[n])["seed"] for n in ("random", "numpy.random", "torch") if n in MODULES]
+del MODULES
 leave_out_own_depth()
-prepare_the_exit()
+END.prepare()
 freeze()
 
 take_over_variables(VARIABLES)
@@ -266,7 +191,8 @@ FIRST = first_folder(WORDS[0])
 if not is_source(WORDS[0]) or any(map(os.path.exists, MISSING)) or imports_would_differ(FIRST):
     os.execve(sys.executable, COMMAND, dict(line.split("=", 1) for line in own_strings("environ")))
 
-reseed()
+for seed in SEEDS:
+    seed()
 sys.orig_argv = COMMAND
 sys.path[:0] = [FIRST] if ADDS_FOLDER else []
 TEMPLATE = sys.modules.pop("__main__")  # kept, or its names would be cleared
