@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -183,9 +184,18 @@ bool cell_await_built(struct cell *cell, struct error *error)
 /* Strings travel in a file, because a command line can be larger than any message. */
 static bool write_strings(int file, const char *const *strings, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!fd_write_all(file, strings[i], strlen(strings[i]) + 1))
+    struct iovec parts[64];
+    for (size_t done = 0; done < count;) {
+        size_t size = 0;
+        int taken = 0;
+        for (; taken < (int)COUNT_OF(parts) && done < count; taken++, done++) {
+            parts[taken] = (struct iovec){(void *)strings[done], strlen(strings[done]) + 1};
+            size += parts[taken].iov_len;
+        }
+        errno = EFBIG; /* stands if only a part is written */
+        if (writev(file, parts, taken) != (ssize_t)size)
             return false;
+    }
     return true;
 }
 
@@ -202,8 +212,8 @@ bool cell_spawn(const struct cell *cell, const struct cell_command *command)
     const int *streams = command->streams;
     const int fds[] = {strings, streams[0], streams[1], streams[2], image.memory, image.resumer};
     size_t count = command->options.window.rows ? 1 : COUNT_OF(fds) - (command->image ? 0 : 2);
-    return strings >= 0 && write_strings(strings, &command->program, 1) &&
-           write_strings(strings, &command->folder, 1) &&
+    return strings >= 0 &&
+           write_strings(strings, (const char *[]){command->program, command->folder}, 2) &&
            write_strings(strings, command->arguments, command->argument_count) &&
            write_strings(strings, command->variables, command->variable_count) &&
            fd_send(cell->requests, &request, sizeof request, fds, count);
@@ -252,12 +262,18 @@ int cell_socket(const struct cell *cell, int domain, int type, int protocol)
     return ask_for_descriptor(cell, &request, -1);
 }
 
+void cell_kill(const struct cell *cell)
+{
+    if (cell->pidfd >= 0)
+        syscall(SYS_pidfd_send_signal, cell->pidfd, SIGKILL, NULL, 0);
+}
+
 void cell_stop(struct cell *cell)
 {
     if (cell->pidfd < 0)
         return;
     siginfo_t ended;
-    syscall(SYS_pidfd_send_signal, cell->pidfd, SIGKILL, NULL, 0);
+    cell_kill(cell);
     TEMP_FAILURE_RETRY(
         syscall(SYS_waitid, P_PIDFD, cell->pidfd, &ended, WEXITED | __WALL, &cell->reaped));
     fd_close(&cell->pidfd);

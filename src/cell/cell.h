@@ -79,6 +79,7 @@ bool cell_make(const struct cell *cell, const char *path, mode_t mode, const cha
 int cell_open(const struct cell *cell, const char *path, enum open_purpose purpose);
 int cell_socket(const struct cell *cell, int domain, int type, int protocol);
 
-/* Kills init, and returns when every process is gone. The cell's files can still be read. */
+/* Kills init. The second returns when every process is gone. The cell's files can still be read. */
+void cell_kill(const struct cell *cell);
 void cell_stop(struct cell *cell);
 void cell_destroy(struct cell *cell);

@@ -65,7 +65,7 @@ static bool start_new_cell(struct episode *episode, struct error *error)
 bool episode_build_ahead(struct episode *episode, struct error *error)
 {
     episode->built_ahead = true;
-    return start_new_cell(episode, error);
+    return start_new_cell(episode, error) && instance_stand_by(&episode->instance, error);
 }
 
 static bool start_the_cell(struct episode *episode, struct error *error)
@@ -271,7 +271,7 @@ bool episode_close(struct episode *episode, struct error *error)
 {
     struct ledger *ledger = episode->context.ledger;
     episode->built_ahead = false;
-    cell_stop(&episode->instance.cell);
+    instance_kill(&episode->instance);
     ports_close(episode->ports);
     egress_close(episode->egress);
     guard_stop(&episode->guard);

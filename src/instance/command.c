@@ -106,6 +106,7 @@ static void take_the_end(struct command *command, struct report report)
     command->wall_time_us = monotonic_us() - command->started_us + command->earlier_us;
     instance->has_company = report.has_company;
     instance->ended |= command->last;
+    instance->is_empty |= command->last && !instance_has_guest(instance);
     loop_remove(instance->loop, on_timeout, command);
     loop_remove(instance->loop, on_cpu_look, command);
     limits_note_processes(instance->limits, report.left_behind);

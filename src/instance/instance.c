@@ -243,12 +243,23 @@ static bool boot(struct instance *instance, struct error *error)
            instance->verdict == OUTCOME_CANCELLED;
 }
 
+static bool await_init(struct cell *cell, struct error *error)
+{
+    cell->deadline_us = monotonic_us() + BUILD_TIME_US;
+    return cell->root >= 0 || cell_await_built(cell, error);
+}
+
+bool instance_stand_by(struct instance *instance, struct error *error)
+{
+    limits_warm_up(instance->limits);
+    return await_init(&instance->cell, error);
+}
+
 bool instance_await(struct instance *instance, struct error *error)
 {
     struct cell *cell = &instance->cell;
     struct design *design = &instance->design;
-    cell->deadline_us = monotonic_us() + BUILD_TIME_US;
-    bool built = cell_await_built(cell, error);
+    bool built = await_init(cell, error);
     struct disk *disk = &instance->facts.disk;
     struct kept_cell kept = {cell->pidfd, cell->proc, instance->network->user};
     bool is_kept = disk_keep(disk, kept, built ? error : &(struct error){0});
@@ -284,6 +295,14 @@ bool instance_write(struct instance *instance, const char *path, struct bytes co
                         cause == ENOSPC ? " (raise \"disk\")" : "");
 }
 
+void instance_kill(struct instance *instance)
+{
+    if (instance->is_empty)
+        cell_kill(&instance->cell);
+    else
+        cell_stop(&instance->cell);
+}
+
 void instance_stop(struct instance *instance)
 {
     loop_handler *const handlers[] = {on_grace_over, on_deadline, on_tick};
@@ -293,7 +312,7 @@ void instance_stop(struct instance *instance)
     seccomp_notify_stop(&instance->notify);
     streams_close(&instance->streams);
     instance->ended = true;
-    cell_stop(&instance->cell);
+    instance_kill(instance);
 }
 
 static int unmount_all(void *mounts)
@@ -304,6 +323,7 @@ static int unmount_all(void *mounts)
 bool instance_destroy(struct instance *instance, enum haste haste, struct error *error)
 {
     instance_stop(instance);
+    cell_stop(&instance->cell);
     int mounts = fd_take(&instance->cell.mounts);
     layers_close(&instance->design.layers);
     cell_destroy(&instance->cell);

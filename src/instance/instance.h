@@ -30,6 +30,7 @@ struct instance {
     struct seccomp_notify notify;
     bool ended;           /* every process is dead, or is being killed */
     enum outcome verdict; /* why hutch ended it; OUTCOME_EXITED if it did not */
+    bool is_empty;        /* init has reaped the last of the others, and is on its way out */
     bool lost_limits, lost_init;
     enum disk_state disk_state;             /* if that is why it was ended */
     int64_t time_used_us, clock_started_us; /* the second is 0 while the clock is stopped */
@@ -52,6 +53,8 @@ struct instance instance_new(struct arena *arena, struct loop *loop);
 /* Returns while the cell is still being built. `name` is for its cgroup. `network` may be NULL. */
 bool instance_start(struct instance *instance, const struct cell_spec *spec, const char *name,
                     struct cell_network *network, struct error *error);
+/* For a cell that is built ahead: does what it can of instance_await() before there is a task. */
+bool instance_stand_by(struct instance *instance, struct error *error);
 /* Before instance_await(): takes on `spec` if its recipe is the one that the cell was started by.
  */
 bool instance_adopt(struct instance *instance, const struct cell_spec *spec);
@@ -74,8 +77,10 @@ bool instance_write(struct instance *instance, const char *path, struct bytes co
                     enum open_purpose purpose, struct error *error);
 /* Kills every process. The first verdict stands. */
 void instance_end(struct instance *instance, enum outcome verdict);
-/* These two are safe at any stage, once no command runs. The first returns when every process is
- * gone, and leaves the mounts and cgroups. */
+/* Returns when no process of the candidate's is left. */
+void instance_kill(struct instance *instance);
+/* These two are safe at any stage, once no command runs. The first leaves the mounts and cgroups.
+ */
 void instance_stop(struct instance *instance);
 enum haste { AT_LEISURE, ON_TWO_CORES };
 bool instance_destroy(struct instance *instance, enum haste haste, struct error *error);

@@ -61,6 +61,15 @@ bool limits_attach(struct limits *limits, struct limited_cell cell, struct error
     return !limits->enforcer->attach || limits->enforcer->attach(limits, cell, error);
 }
 
+void limits_warm_up(struct limits *limits)
+{
+    enum outcome outcome;
+    if (!limits->enforcer->attach) /* or it could not look at a cell yet */
+        limits->enforcer->hold(limits, &outcome);
+    if (limits->cgroups.count)
+        limits_usage(limits);
+}
+
 void limits_set_busy(struct limits *limits, bool busy)
 {
     limits->commanding = busy;

@@ -73,3 +73,5 @@ const char *limits_detail(const struct limits *limits);
 bool limits_destroy(struct limits *limits, struct error *error);
 /* Removes the empty cgroups that killed supervisors left beside these. */
 void limits_sweep(struct limits *limits);
+/* Reads the counters once, since a cgroup's file is slow to open for the first time. */
+void limits_warm_up(struct limits *limits);

@@ -1,5 +1,6 @@
 #include "service/pool.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 #include "base/fd.h"
@@ -96,6 +97,7 @@ void pool_refill(struct pool *pool)
     array_each (spares, pool->spares) {
         if (!spares->wanted)
             continue;
+        sched_yield(); /* whoever was just sent a reply may be waiting for this core */
         for (int socket;
              spares->count < spares->wanted && (socket = start_building(pool, spares)) >= 0;)
             spares->sockets[spares->count++] = socket;

@@ -32,10 +32,10 @@ class Ending:
     """Made before the imports, so that `atexit` calls it after all that they register."""
 
     status: "int | None" = None  # that the interpreter will exit with, where that is certain
-    has_only_known_types = False  # none of which acts when it is freed, unless it has __del__
+    has_only_known_types = False  # none buffers in C, or acts when freed but by __del__
 
     def __init__(self) -> None:
-        self.streams: dict[str, Any] = {"stdout": sys.stdout, "stderr": sys.stderr}
+        self.streams: dict[str, Any] = {"stderr": sys.stderr, "stdout": sys.stdout}
         self.files: list[_weakref.ReferenceType[Any]] = []
         self.comes_last = not atexit._ncallbacks()
         atexit.register(self.after_the_callbacks)
@@ -57,6 +57,12 @@ class Ending:
     def note_import(self, module: str) -> None:
         self.has_only_known_types = False
 
+    def after_the_program(self) -> None:
+        """On its way to `atexit` the interpreter would free the template's syntax tree."""
+        self.note(0)
+        if atexit._ncallbacks() == 1 and "threading" not in sys.modules:
+            self.after_the_callbacks()
+
     def after_the_callbacks(self) -> None:
         """The interpreter flushes the streams next, and changes the status if that fails."""
         for name, original in self.streams.items():
@@ -67,7 +73,7 @@ class Ending:
 
     def exit_unless(self, must_go_on: bool) -> None:
         if self.status is not None and not must_go_on and self.flush():
-            os._exit(WITH_C_EXIT_HANDLERS | self.status)
+            os._exit(self.status | (0 if self.has_only_known_types else WITH_C_EXIT_HANDLERS))
 
     def flush(self) -> bool:
         """The standard streams first, as the interpreter has it."""

@@ -19,6 +19,9 @@ OWN_MODULES = [sys.modules.pop(name) for name in ("hutch_exit", "hutch_unseen")]
 sys.path_importer_cache.pop(sys.path.pop(0))
 
 SIGUSR2 = 12
+MOST_GAPS = 20_000
+FILE_SYSTEM_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+FOR_THE_TEMPLATE = ("LD_PRELOAD=", "GLIBC_TUNABLES=", "HUTCH_PRELOAD_CODE=")
 UNASKED = "--unasked"  # before the modules, as control/preload.c has it
 
 
@@ -56,23 +59,49 @@ def import_all(modules: "list[str]") -> None:
     sys.stderr.flush()
 
 
-def freeze() -> None:
+def fill_the_gaps() -> "list[object]":
+    """Python puts a new object where an old one was freed, and so the first thousand would each
+    have a page of the image copied. Once the gaps of each size are full, they lie side by side."""
+    fillers: list[object] = [None]
+    for size in range(48, 513, 16):
+        in_a_row = 0
+        for _ in range(MOST_GAPS):
+            fillers.append(bytes(size - 34))
+            in_a_row = in_a_row + 1 if id(fillers[-1]) - id(fillers[-2]) == size else 0
+            if in_a_row == 12:
+                break
+    return fillers
+
+
+def freeze() -> object:
     """From a child, so that libraries stop their threads as they do for any fork. The collector
     would touch each page, and so have it copied for every candidate."""
     if child := os.fork():
         os._exit(1 if os.waitpid(child, 0)[1] else 0)
+    gc.collect()
+    fillers = fill_the_gaps()
     gc.freeze()
     os.kill(os.getpid(), SIGUSR2)
+    return fillers
 
 
 def own_strings(name: str) -> "list[str]":
-    with open(f"/proc/self/{name}", "rb", buffering=0) as file:
-        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+    file, text = os.open(f"/proc/self/{name}", os.O_RDONLY), b""
+    while more := os.read(file, 4096 + len(text)):
+        text += more
+    os.close(file)
+    return text.decode(*FILE_SYSTEM_CODEC).split("\0")[:-1]
 
 
-def take_over_variables(before: "dict[str, str]") -> None:
+def as_variables(lines: "list[str]") -> "dict[str, str]":
+    return dict(line.split("=", 1) for line in lines)
+
+
+def take_over_variables(lines_before: "list[str]", lines_now: "list[str]") -> None:
     """Those that an import set stay."""
-    now = dict(line.split("=", 1) for line in own_strings("environ"))
+    if lines_now == lines_before:
+        return
+    before, now = as_variables(lines_before), as_variables(lines_now)
     for name in before.keys() - now.keys():
         os.environ.pop(name, None)
     os.environ.update({name: value for name, value in now.items() if before.get(name) != value})
@@ -163,10 +192,10 @@ def load(words: "list[str]", main: "dict[str, object]") -> object:
 
 TEMPLATE_FOLDER = os.getcwd()
 FLAGS = own_strings("cmdline").index(__file__)
-VARIABLES = dict(line.split("=", 1) for line in own_strings("environ"))
+VARIABLES = [line for line in own_strings("environ") if not line.startswith(FOR_THE_TEMPLATE)]
 STAMPS = {folder: stamp(folder) for folder in sys.path}
 MISSING = missing_path_entries()
-AHEAD = VARIABLES.get("HUTCH_PRELOAD_CODE", "")
+AHEAD = os.environ.get("HUTCH_PRELOAD_CODE", "")
 COMPILED = {AHEAD: compile_command(AHEAD)}  # the first compile() also sets up a hundred types
 END = Ending()
 if sys.argv[1:2] == [UNASKED]:
@@ -182,14 +211,15 @@ SEEDS = [vars(MODULES[n])["seed"] for n in ("random", "numpy.random", "torch") i
 del MODULES
 leave_out_own_depth()
 END.prepare()
-freeze()
+take_over_variables(own_strings("environ"), VARIABLES)
+FILLERS = freeze()
 
-take_over_variables(VARIABLES)
+take_over_variables(VARIABLES, own_strings("environ"))
 COMMAND = own_strings("cmdline")
 WORDS = COMMAND[FLAGS:]
 FIRST = first_folder(WORDS[0])
 if not is_source(WORDS[0]) or any(map(os.path.exists, MISSING)) or imports_would_differ(FIRST):
-    os.execve(sys.executable, COMMAND, dict(line.split("=", 1) for line in own_strings("environ")))
+    os.execve(sys.executable, COMMAND, as_variables(own_strings("environ")))
 
 for seed in SEEDS:
     seed()
@@ -209,4 +239,4 @@ except SystemExit as request:
 except BaseException:
     hide_own_frames()
     raise
-END.note(0)
+END.after_the_program()
