@@ -58,7 +58,9 @@ static bool start_new_cell(struct episode *episode, struct error *error)
     if (!instance_start(&episode->instance, &spec, episode->context.id, episode->options.network,
                         error))
         return false;
-    limits_sweep(episode->instance.limits);
+    /* Cells that are built ahead come in crowds, and a few of them can do it for all. */
+    if (!episode->built_ahead || strchr("01", episode->context.id[0]))
+        limits_sweep(episode->instance.limits);
     return true;
 }
 

@@ -83,21 +83,27 @@ static bool seal(int file)
     return fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }
 
-static bool take_image(struct making *making, int image)
+static bool keep_image(struct making *making, int image)
 {
-    SCOPED_FD file = cell_open(&making->helper.instance.cell, IMAGE_FILE, OPEN_TO_READ);
     struct stat status;
-    return (file >= 0 && image >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-            status.st_size <= making->helper.spec.envelope.disk && fd_copy(file, image) &&
-            seal(image)) ||
-           fail_errno(making->error, "cannot keep the image");
+    if (fstat(image, &status) != 0 || !seal(image))
+        return fail_errno(making->error, "cannot keep the image");
+    if (status.st_size > making->helper.spec.envelope.disk)
+        return fail(making->error, ERROR_INVALID,
+                    "the imports take too much memory (raise \"memory\")");
+    return status.st_size >= (off_t)sizeof(struct image_header) ||
+           fail(making->error, ERROR_INVALID,
+                "an import ended the interpreter, or replaced its input");
 }
 
 static int make_image(void *context)
 {
     struct making *making = context;
     SCOPED_FD image = memfd_create("preloaded", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool made = run_template(making) && take_image(making, image);
+    making->command.wiring.input_fd = &image;
+    bool made = (image >= 0 || fail_errno(making->error, "cannot make a file in memory")) &&
+                run_template(making) && keep_image(making, image);
+    making->command.wiring.input_fd = NULL;
     return helper_cell_end(&making->helper, made, making->error) ? fd_take(&image) : -1;
 }
 

@@ -8,10 +8,9 @@
 
 #include <stdint.h>
 
-#define IMAGE_FILE "/tmp/image" /* in the template's cell */
-
 enum {
-    IMAGE_FD = 3, /* as the resumed program gets it */
+    NEW_IMAGE_FD = 0, /* as the template gets it: to the interpreter, it is an empty input */
+    IMAGE_FD = 3,     /* as the resumed program gets it */
     IMAGE_PAGE = 4096,
     IMAGE_MAX_REGIONS = 8192,
     IMAGE_MAX_KERNEL_REGIONS = 4,

@@ -118,7 +118,7 @@ def observed(result):
     return evidence["exit_code"], evidence["resource_counters"]["outcome"], result["released"]
 
 
-def assert_alike(hutch, programs):
+def assert_alike(hutch, programs, modules=()):
     tasks = [
         {
             "command": [PYTHON, "main.py"],
@@ -128,15 +128,16 @@ def assert_alike(hutch, programs):
         for source in programs.values()
     ]
     fresh = hutch.batch(tasks)
-    preloaded = hutch.batch({**task, "preload": []} for task in tasks)
+    preloaded = hutch.batch({**task, "preload": list(modules)} for task in tasks)
     assert dict(zip(programs, map(observed, preloaded), strict=True)) == dict(
         zip(programs, map(observed, fresh), strict=True)
     )
     return dict(zip(programs, fresh, strict=True))
 
 
-def test_programs_that_lean_on_exit_leave_the_same(hutch):
-    results = assert_alike(hutch, LEANING_ON_EXIT)
+@pytest.mark.parametrize("modules", ["", "ctypes json sqlite3 tempfile threading typing weakref"])
+def test_programs_that_lean_on_exit_leave_the_same(hutch, modules):
+    results = assert_alike(hutch, LEANING_ON_EXIT, modules.split())
     assert results["an unclosed file"]["released"]["files"]["out"] == "text"
     assert results["buffered C output"]["released"]["stdout"] == "Python\nfrom C"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.files import wait_until
-from support.ready import KEPT, cells, output, warm
+from support.ready import KEPT, await_cells, cells, output, warm
 from support.serve import Serve
 
 
@@ -27,7 +27,7 @@ def test_a_ready_cell_runs_one_task_and_is_not_granted_before(serve, hutch):
     assert cells(serve) == ready  # so it is one of those that holds the sleep
     serve.ask("cancel", request=waiting)
     serve.reply(waiting)
-    assert len(ready & cells(serve)) == 1
+    wait_until(lambda: len(ready & cells(serve)) == 1)
     assert [output(serve, task) for _ in range(4)] == [""] * 4
 
 
@@ -38,12 +38,11 @@ def test_execute_takes_a_ready_cell_only_when_it_is_contained(serve):
         return result["evidence"]["resource_counters"]["tier"]
 
     assert tier(None) == tier("24") == "container"
-    wait_until(lambda: len(cells(serve)) == 2)
-    ready = cells(serve)
+    ready = await_cells(serve, 2)
     assert tier("uncontained") == "uncontained"
     assert cells(serve) == ready
     assert tier(None) == "container"
-    assert len(ready & cells(serve)) == 1
+    wait_until(lambda: len(ready & cells(serve)) == 1)
 
 
 def test_ready_cells_go_when_no_task_comes(hutch, decoy):
@@ -77,7 +76,7 @@ def test_a_ready_cell_never_shows_a_stale_workspace(hutch, decoy, copied):
         for _ in range(3):
             serve.ask("run", task=task)
         if not copied:
-            wait_until(lambda: len(cells(serve)) == 2)
+            await_cells(serve, 2)
 
     settle()
     (repo / "deep/file").write_text("edited")
@@ -141,10 +140,9 @@ def test_shapes_that_take_turns_each_get_a_ready_cell_of_their_own(decoy, serve)
     for task in [*tasks.values()] * 2:
         serve.ask("run", task=task)
     for name, task in tasks.items():
-        wait_until(lambda: len(cells(serve)) == len(tasks))
-        ready = cells(serve)
+        ready = await_cells(serve, len(tasks))
         assert output(serve, task) == name
-        assert len(ready - cells(serve)) == 1
+        wait_until(lambda ready=ready: len(ready - cells(serve)) == 1)
 
 
 @pytest.mark.one_user
@@ -152,7 +150,7 @@ def test_only_the_latest_shapes_keep_their_cells(serve):
     for size in range(1, 21):
         for _ in range(2):
             serve.ask("run", task={"command": ["true"], "disk": f"{size}M"})
-    wait_until(lambda: len(cells(serve)) == 2 * 16)
+    await_cells(serve, 2 * 16)
 
 
 def test_a_result_comes_after_every_process_and_the_ledger_and_the_rest_follows(
@@ -160,7 +158,6 @@ def test_a_result_comes_after_every_process_and_the_ledger_and_the_rest_follows(
 ):
     serve.ask("run", task={"command": ["sh", "-c", "sleep 30 & sleep 0.1"]})
     assert not serve.processes("sleep")
-    assert not cells(serve)
     assert hutch.ledger()[-1]["event"] == "destroyed"
-    wait_until(lambda: not decoy.cgroups_left())
+    wait_until(lambda: not cells(serve) and not decoy.cgroups_left())
     assert not decoy.mounts_left()

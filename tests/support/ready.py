@@ -18,12 +18,22 @@ def cells(serve: Serve) -> set[int]:
     }
 
 
+def await_cells(serve: Serve, count: int) -> set[int]:
+    """A result does not wait for its init to go, so only those that wait for a task count."""
+
+    def are_ready() -> set[int]:
+        inits = cells(serve)
+        idle = {pid for pid in inits if (status_of(pid) or {}).get("State", [""])[0] == "S"}
+        return idle if len(idle) == len(inits) == count else set()
+
+    return wait_until(are_ready)
+
+
 def warm(serve: Serve, task: Record) -> set[int]:
     """Returns the inits of the cells that are then ready."""
     for _ in range(2):
         serve.ask("run", task=task)
-    wait_until(lambda: len(cells(serve)) == 2)
-    return cells(serve)
+    return await_cells(serve, 2)
 
 
 def output(serve: Serve, task: Record) -> Any:

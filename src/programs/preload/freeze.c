@@ -1,5 +1,5 @@
 /* Preloaded into the template interpreter. When that sends itself SIGUSR2, the handler writes the
- * whole process to IMAGE_FILE and exits. In each process that is resumed from the image, the same
+ * whole process to NEW_IMAGE_FD and exits. In each process that is resumed from the image, the same
  * handler returns instead, and the kernel takes the registers back from its frame. */
 #include <fcntl.h>
 #include <setjmp.h>
@@ -43,7 +43,6 @@ __attribute__((weak)) void PyObject_SetArenaAllocator(struct arena_allocator *al
 
 struct writer {
     struct image_header *header;
-    int fd;
     uint64_t offset;
 };
 
@@ -94,7 +93,7 @@ static void add_region(struct writer *writer, struct region region)
     if (region.kind == REGION_READ || region.kind == REGION_MAPPED) {
         region.offset = writer->offset;
         writer->offset += region.size;
-        check(pwrite(writer->fd, (void *)region.start, region.size, (off_t)region.offset) ==
+        check(pwrite(NEW_IMAGE_FD, (void *)region.start, region.size, (off_t)region.offset) ==
                   (ssize_t)region.size,
               "its memory cannot be written out");
     }
@@ -184,14 +183,14 @@ static _Noreturn void write_image(void)
     check(size && size < MAPS_BYTES - 1, "its mappings cannot be listed");
 
     uint64_t first = (sizeof *header + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
-    struct writer writer = {header, open(IMAGE_FILE, O_WRONLY | O_CREAT, 0600), first};
+    struct writer writer = {header, first};
     header->thread_pointer = (uint64_t)__builtin_thread_pointer();
     header->revive = revive;
     header->heap_end = (uint64_t)sbrk(0);
     header->stack_pointer = (uint64_t)__builtin_frame_address(0);
     header->vdso = getauxval(AT_SYSINFO_EHDR);
     add_listing(&writer, maps);
-    check(pwrite(writer.fd, header, sizeof *header, 0) == sizeof *header,
+    check(pwrite(NEW_IMAGE_FD, header, sizeof *header, 0) == sizeof *header,
           "its memory cannot be written out");
     _exit(0);
 }

@@ -44,6 +44,7 @@ class Ending:
         """Modules that outlive the last collection are emptied from the newest to the oldest."""
         file = sys.modules["_io"]._IOBase
         self.files = [_weakref.ref(o) for o in gc.get_objects() if issubclass(type(o), file)]
+        self.module_count = len(sys.modules)
         sys.modules["gc"] = sys.modules.pop("gc")
         vars(gc)["_exit"] = Exit(self)
 
@@ -68,8 +69,16 @@ class Ending:
         for name, original in self.streams.items():
             if original.closed or getattr(sys, name, None) is not original:
                 self.status = None
-        if self.has_only_known_types and self.comes_last and not _thread._count():
-            self.exit_unless(any(map(may_act_when_freed, gc.get_objects())))
+        if self.status is None or not self.comes_last or _thread._count():
+            return
+        if any(map(may_act_when_freed, gc.get_objects())):
+            return
+        if self.has_only_known_types:
+            self.exit_unless(must_go_on=False)
+        elif len(sys.modules) == self.module_count and "__main__" in sys.modules:
+            del sys.modules["__main__"]
+            gc.collect()  # for what C frees
+            self.exit_unless(any(map(may_hold_what_c_frees, gc.get_objects())))
 
     def exit_unless(self, must_go_on: bool) -> None:
         if self.status is not None and not must_go_on and self.flush():
