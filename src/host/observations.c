@@ -10,7 +10,7 @@
 
 enum { MOST_OBSERVATIONS = 2048, SETTLED_AFTER_NS = 2000000000 /* the coarsest tick, FAT's */ };
 
-static struct appearance look(enum observation_kind kind, const char *path)
+struct appearance appearance_of(enum observation_kind kind, const char *path)
 {
     struct stat status;
     if (kind == SEEN_EXECUTABLE)
@@ -23,6 +23,13 @@ static struct appearance look(enum observation_kind kind, const char *path)
         seen.changed_ns = nanoseconds(status.st_ctim);
     }
     return seen;
+}
+
+/* A time far ahead is from before the clock was set back, or of another machine's clock. */
+bool appearance_is_settled(const struct appearance *seen, struct moment start)
+{
+    return seen->changed_ns <= start.ns - SETTLED_AFTER_NS ||
+           seen->changed_ns > moment_now().ns + SETTLED_AFTER_NS;
 }
 
 static int compare_observations(const void *first, const void *second)
@@ -50,7 +57,7 @@ struct appearance observe(struct observations *observations, enum observation_ki
     struct observation observation = {path, kind};
     struct observation *const *known =
         tfind(&observation, &observations->index, compare_observations);
-    observation.appearance = known ? (*known)->appearance : look(kind, path);
+    observation.appearance = known ? (*known)->appearance : appearance_of(kind, path);
     if (!known)
         remember(observations, observation);
     errno = (int)observation.appearance.failure;
@@ -133,7 +140,7 @@ bool observations_are_reliable(const struct observations *observations, struct m
         const struct appearance *seen = &(*each)->appearance;
         if (!seen->changed_ns)
             continue;
-        if (seen->changed_ns > start.ns - SETTLED_AFTER_NS ||
+        if (!appearance_is_settled(seen, start) ||
             (seen->device != local_device && !is_local(*each, start)))
             return false;
         local_device = seen->device;
@@ -143,6 +150,6 @@ bool observations_are_reliable(const struct observations *observations, struct m
 
 bool observation_holds(const struct observation *observation)
 {
-    struct appearance now = look(observation->kind, observation->path);
+    struct appearance now = appearance_of(observation->kind, observation->path);
     return memcmp(&now, &observation->appearance, sizeof now) == 0;
 }

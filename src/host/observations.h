@@ -20,6 +20,10 @@ struct appearance {
     int64_t device, inode, mode, size, changed_ns;
 };
 
+struct appearance appearance_of(enum observation_kind kind, const char *path);
+/* Whether a change after `start` would have to show in it. File times advance in ticks. */
+bool appearance_is_settled(const struct appearance *seen, struct moment start);
+
 struct observation {
     const char *path;
     enum observation_kind kind;
@@ -43,7 +47,7 @@ int observe_matches(struct observations *observations, const char *pattern, glob
 /* For what was observed, and then could not be opened for the reason in errno. */
 void observations_note_failure(struct observations *observations);
 
-/* Whether every change since `start`, which was before the first of them, is certain to show. File
- * times advance in ticks, and a file system that another machine changes may be slow to tell. */
+/* Whether every change since `start`, which was before the first of them, is certain to show. A
+ * file system that another machine changes may be slow to tell. */
 bool observations_are_reliable(const struct observations *observations, struct moment start);
 bool observation_holds(const struct observation *observation);

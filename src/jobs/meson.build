@@ -15,5 +15,6 @@ sources = files(
   'originals.c',
   'preload.c',
   'template_cache.c',
+  'template_sources.c',
   'unpack.c',
 )

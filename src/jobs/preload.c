@@ -12,6 +12,7 @@
 #include "control/preload.h"
 #include "host/helper.h"
 #include "jobs/helper_cell.h"
+#include "jobs/template_sources.h"
 #include "protocol/frozen.h"
 
 #define FREEZER "/tmp/hutch/hutch-freeze.so"
@@ -83,26 +84,24 @@ static bool seal(int file)
     return fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }
 
-static bool keep_image(struct making *making, int image)
+static bool keep_image(struct making *making, int image, struct moment start)
 {
     struct stat status;
-    if (fstat(image, &status) != 0 || !seal(image))
-        return fail_errno(making->error, "cannot keep the image");
-    if (status.st_size > making->helper.spec.envelope.disk)
+    if (fstat(image, &status) == 0 && status.st_size < (off_t)sizeof(struct image_header))
         return fail(making->error, ERROR_INVALID,
-                    "the imports take too much memory (raise \"memory\")");
-    return status.st_size >= (off_t)sizeof(struct image_header) ||
-           fail(making->error, ERROR_INVALID,
-                "an import ended the interpreter, or replaced its input");
+                    "an import ended the interpreter, or replaced its input");
+    return (template_sources_stamp(image, start) && seal(image)) ||
+           fail_errno(making->error, "cannot keep the image");
 }
 
 static int make_image(void *context)
 {
     struct making *making = context;
     SCOPED_FD image = memfd_create("preloaded", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct moment start = moment_now();
     making->command.wiring.input_fd = &image;
     bool made = (image >= 0 || fail_errno(making->error, "cannot make a file in memory")) &&
-                run_template(making) && keep_image(making, image);
+                run_template(making) && keep_image(making, image, start);
     making->command.wiring.input_fd = NULL;
     return helper_cell_end(&making->helper, made, making->error) ? fd_take(&image) : -1;
 }
@@ -169,7 +168,7 @@ bool preload_image(const struct episode_context *context, const struct template_
     if (plan->task->preload.code)
         list_push(arena, &command->launch.environment,
                   text_format(arena, "HUTCH_PRELOAD_CODE=%s", plan->task->preload.code));
-    struct maker maker = {make_image, pause_for_the_maker, &making};
+    struct maker maker = {make_image, pause_for_the_maker, template_sources_hold, &making};
     image->memory = arena_keep_fd(
         arena, template_cache_obtain(templates, key_of(arena, plan, command), &maker));
     return context->instance->ended ||

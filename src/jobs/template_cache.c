@@ -38,9 +38,11 @@ static bool lock(const struct template_cache *templates, off_t byte, int how, sh
     return TEMP_FAILURE_RETRY(fcntl(templates->lock, how, &range)) == 0;
 }
 
-/* Takes each from the front and puts it at the back, unless it is old or room is needed. */
-static int search(const struct template_cache *templates, const char *key)
+/* Takes each from the front and puts it at the back, unless it is old, room is needed, or it is the
+ * one that was made at `*made_us`. Sets that for the one that it finds. */
+static int search(const struct template_cache *templates, const char *key, int64_t *made_us)
 {
+    int64_t stale_us = *made_us;
     int waiting = 0, found = -1;
     if (!lock(templates, QUEUE_BYTE, F_SETLKW, F_WRLCK))
         return -1;
@@ -49,14 +51,26 @@ static int search(const struct template_cache *templates, const char *key)
         struct tag tag;
         SCOPED_FD fd = -1;
         if (fd_receive(templates->out, &tag, sizeof tag, &fd, 1) != sizeof tag ||
-            monotonic_us() - tag.made_us > KEPT_US || left > MOST_KEPT)
+            monotonic_us() - tag.made_us > KEPT_US || left > MOST_KEPT || tag.made_us == stale_us)
             continue;
         fd_send(templates->in, &tag, sizeof tag, &fd, 1);
-        if (found < 0 && memcmp(tag.key, key, sizeof tag.key) == 0)
+        if (found < 0 && memcmp(tag.key, key, sizeof tag.key) == 0) {
             found = fd_take(&fd);
+            *made_us = tag.made_us;
+        }
     }
     lock(templates, QUEUE_BYTE, F_SETLK, F_UNLCK);
     return found;
+}
+
+static int find_current(const struct template_cache *templates, const char *key,
+                        const struct maker *maker)
+{
+    int64_t made_us = -1;
+    int fd;
+    while ((fd = search(templates, key, &made_us)) >= 0 && !maker->is_current(fd))
+        close(fd);
+    return fd;
 }
 
 static void put(const struct template_cache *templates, const char *key, int fd)
@@ -76,11 +90,12 @@ int template_cache_obtain(const struct template_cache *templates, const char *ke
     char digits[13] = {0};
     off_t own = QUEUE_BYTE + 1 + strtoll(memcpy(digits, key, sizeof digits - 1), NULL, 16);
     int fd;
-    while ((fd = search(templates, key)) < 0 && !lock(templates, own, F_SETLK, F_WRLCK) &&
-           (errno == EAGAIN || errno == EACCES))
+    while ((fd = find_current(templates, key, maker)) < 0 &&
+           !lock(templates, own, F_SETLK, F_WRLCK) && (errno == EAGAIN || errno == EACCES))
         if (!maker->pause(maker->context))
             return -1;
-    if (fd < 0 && (fd = search(templates, key)) < 0 && (fd = maker->make(maker->context)) >= 0)
+    if (fd < 0 && (fd = find_current(templates, key, maker)) < 0 &&
+        (fd = maker->make(maker->context)) >= 0)
         put(templates, key, fd);
     lock(templates, own, F_SETLK, F_UNLCK);
     return fd;

@@ -1,7 +1,7 @@
 /* The image of a started interpreter: what freeze.c writes in the template's cell, and what
  * resume.c turns back into a process in each candidate's.
  *
- *   [ struct image_header ][ the regions' bytes ]
+ *   [ struct image_header ][ the regions' bytes ][ the sources' paths ]
  *
  * Both programs run inside cells, with no authority that the candidate lacks. */
 #pragma once
@@ -14,6 +14,7 @@ enum {
     IMAGE_PAGE = 4096,
     IMAGE_MAX_REGIONS = 8192,
     IMAGE_MAX_KERNEL_REGIONS = 4,
+    IMAGE_MAX_SOURCES_BYTES = 4 << 20,
 };
 
 enum region_kind {
@@ -29,7 +30,14 @@ struct region {
     uint32_t kind, protection;
 };
 
+/* The files that the template read or mapped. Each path ends in a NUL. */
+struct image_sources {
+    uint64_t offset, size;
+    unsigned char digest[16]; /* of how they looked on the host, which the supervisor adds */
+};
+
 struct image_header {
+    struct image_sources sources;
     uint64_t thread_pointer;
     void (*revive)(void);
     uint64_t heap_start, heap_end, stack_pointer;

@@ -1,4 +1,4 @@
-/* The one task of a supervisor, and its episode. The task is always resolved afresh, under the
+/* The one task of a supervisor, and its episode. The task is always planned afresh, under the
  * config as it then is. A cell that was built ahead is used only if nothing that it was built from
  * has changed since, and the task has its recipe. */
 #pragma once

@@ -150,7 +150,7 @@ static bool is_over(const struct supervisor *supervisor)
     return instance->ended && !instance->commands && TAILQ_EMPTY(&supervisor->requests);
 }
 
-/* When a request ends the episode, its reply waits until the cell is destroyed. */
+/* When a request ends an open episode, its reply waits until the cell is destroyed. */
 static bool finish(struct supervisor *supervisor, struct error *error)
 {
     struct session *session = &supervisor->session;

@@ -3,6 +3,7 @@
 import json
 import platform
 import sys
+import time
 
 import pytest
 
@@ -156,6 +157,27 @@ def test_memory_that_a_fork_wipes_is_not_shared(hutch, decoy):
     )
     run = hutch.run([venv_with(decoy, {"pool.py": WIPED_ON_FORK}), "-c", code], preload=["pool"])
     assert run.ok().stdout == f"{bytes(5)}\n0\n"
+
+
+@pytest.mark.one_user
+def test_a_template_does_not_outlive_a_change_to_what_it_read(hutch, decoy):
+    code = "import os\nTEXT = 'a' + open(os.path.dirname(__file__) + '/data').read()"
+    files = {name: {"module.py": code, "data": "a"} for name in ["module.py", "data"]}
+    folders = {name: decoy.tree(name.replace(".", "-"), files[name]) for name in files}
+    hutch.configure(toolchains={name: {"read": [str(path)]} for name, path in folders.items()})
+    serve = Serve(decoy)
+    time.sleep(2.1)  # a template of files that have only just changed is not kept
+
+    def run(name):
+        command = [PYTHON, "-c", "import module; print(module.TEXT, id(module))"]
+        task = {"command": command, "tools": [name], "env": {"PYTHONPATH": str(folders[name])}}
+        result = serve.ask("run", task=task | {"preload": ["module"], "release": STREAMS})
+        return result["released"]["stdout"].split()
+
+    for name, text in [("module.py", "ba"), ("data", "ab")]:
+        assert run(name) == run(name)
+        (folders[name] / name).write_text(code.replace("'a'", "'b'") if text == "ba" else "b")
+        assert run(name)[0] == text
 
 
 @pytest.mark.one_user

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,11 @@ static struct {
     char *start, *end;
     bool is_closed;
 } arenas;
+
+static struct {
+    char *paths; /* NULL in a process that has been resumed */
+    size_t size;
+} sources;
 
 /* PyObjectArenaAllocator, which has been the same since Python 3.4. */
 struct arena_allocator {
@@ -72,6 +78,7 @@ __attribute__((visibility("default"))) void _exit(int status)
 
 static void revive(void)
 {
+    sources.paths = NULL;
     *kept.thread_id = (int)syscall(SYS_set_tid_address, kept.thread_id);
     prctl(PR_SET_NAME, kept.name);
     syscall(SYS_set_robust_list, kept.robust_list, kept.robust_list_size);
@@ -85,6 +92,33 @@ static void check(bool holds, const char *complaint)
 {
     if (!holds)
         _exit(write(STDERR_FILENO, complaint, strlen(complaint)) < 0 ? 2 : 1);
+}
+
+/* Not the cell's own files, nor bytecode, which stands for its source. */
+static void note_source(const char *path)
+{
+    static const char *const own[] = {"/dev/", "/proc/", "/sys/", "/tmp/hutch/", "/memfd:"};
+    if (!sources.paths || path[0] != '/' || strstr(path, "/__pycache__/"))
+        return;
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++)
+        if (strncmp(path, own[i], strlen(own[i])) == 0)
+            return;
+    size_t size = strlen(path) + 1, at = __atomic_fetch_add(&sources.size, size, __ATOMIC_RELAXED);
+    check(at + size <= IMAGE_MAX_SOURCES_BYTES, "the imports read too many files");
+    memcpy(sources.paths + at, path, size);
+}
+
+/* Python opens its files by this. */
+__attribute__((visibility("default"))) int open64(const char *path, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    bool makes = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+    mode_t mode = makes ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (!makes && !(flags & O_DIRECTORY))
+        note_source(path);
+    return openat(AT_FDCWD, path, flags, mode);
 }
 
 static void add_region(struct writer *writer, struct region region)
@@ -151,6 +185,8 @@ static void add_line(struct writer *writer, char *line, bool wiped_on_fork)
     } else if (!strstr(line, " [vsyscall]") && !strstr(line, "/memfd:workbench")) {
         check(line[2] != 'w' || line[4] != 's', "an import made shared memory");
         add_mapping(writer, mapping, line);
+        if (mapping.protection & PROT_EXEC && strchr(line, '/'))
+            note_source(strchr(line, '/'));
     }
 }
 
@@ -166,15 +202,21 @@ static void add_listing(struct writer *writer, char *listing)
 }
 
 /* Its own working memory is a named mapping, so that it can be left out of the image. */
+static void *map_workbench(size_t size)
+{
+    int bench = memfd_create("workbench", 0);
+    void *memory = ftruncate(bench, (off_t)size) == 0
+                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, bench, 0)
+                       : MAP_FAILED;
+    check(memory != MAP_FAILED, "it has no memory left");
+    close(bench);
+    return memory;
+}
+
 static _Noreturn void write_image(void)
 {
-    enum { MAPS_BYTES = 16 << 20, BENCH_BYTES = sizeof(struct image_header) + MAPS_BYTES };
-    int bench = memfd_create("workbench", 0);
-    struct image_header *header =
-        ftruncate(bench, BENCH_BYTES) == 0
-            ? mmap(NULL, BENCH_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bench, 0)
-            : MAP_FAILED;
-    check(header != MAP_FAILED, "it has no memory left");
+    enum { MAPS_BYTES = 16 << 20 };
+    struct image_header *header = map_workbench(sizeof *header + MAPS_BYTES);
     char *maps = (char *)(header + 1);
     int listing = open("/proc/self/smaps", O_RDONLY);
     size_t size = 0;
@@ -190,7 +232,10 @@ static _Noreturn void write_image(void)
     header->stack_pointer = (uint64_t)__builtin_frame_address(0);
     header->vdso = getauxval(AT_SYSINFO_EHDR);
     add_listing(&writer, maps);
-    check(pwrite(NEW_IMAGE_FD, header, sizeof *header, 0) == sizeof *header,
+    header->sources = (struct image_sources){writer.offset, sources.size};
+    check(pwrite(NEW_IMAGE_FD, sources.paths, sources.size, (off_t)writer.offset) ==
+                  (ssize_t)sources.size &&
+              pwrite(NEW_IMAGE_FD, header, sizeof *header, 0) == sizeof *header,
           "its memory cannot be written out");
     _exit(0);
 }
@@ -211,6 +256,7 @@ static void on_signal(int number)
 __attribute__((constructor)) static void await_the_signal(void)
 {
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sources.paths = map_workbench(IMAGE_MAX_SOURCES_BYTES);
     arenas.start = arenas.end =
         (char *)(((uint64_t)&arenas - (1ULL << 40)) / ARENA_ALIGNMENT * ARENA_ALIGNMENT);
     if (PyObject_SetArenaAllocator)

@@ -59,6 +59,16 @@ def import_all(modules: "list[str]") -> None:
     sys.stderr.flush()
 
 
+def name_the_sources(modules: "list[object]") -> None:
+    """The freezer notes each file that is opened, and one with bytecode beside it was not."""
+    for module in modules:
+        if not issubclass(type(module), type(sys)):
+            continue
+        path = object.__getattribute__(module, "__dict__").get("__file__")  # or a lazy one loads
+        if isinstance(path, str) and path.endswith(".py") and os.access(path, os.R_OK):
+            os.close(os.open(path, os.O_RDONLY))
+
+
 def fill_the_gaps() -> "list[object]":
     """Python puts a new object where an old one was freed, and so the first thousand would each
     have a page of the image copied. Once the gaps of each size are full, they lie side by side."""
@@ -208,6 +218,7 @@ else:
 SOUGHT = top_names({*MODULES, "sitecustomize", "usercustomize"})
 IMPORTED = top_names(set(sys.modules) - STARTUP).difference(sys.builtin_module_names)
 SEEDS = [vars(MODULES[n])["seed"] for n in ("random", "numpy.random", "torch") if n in MODULES]
+name_the_sources([*MODULES.values()])
 del MODULES
 leave_out_own_depth()
 END.prepare()
