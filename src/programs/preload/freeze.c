@@ -121,6 +121,12 @@ __attribute__((visibility("default"))) int open64(const char *path, int flags, .
     return openat(AT_FDCWD, path, flags, mode);
 }
 
+static bool continues(struct region last, struct region next)
+{
+    return last.kind == REGION_MAPPED && next.kind == REGION_MAPPED &&
+           last.protection == next.protection && last.start + last.size == next.start;
+}
+
 static void add_region(struct writer *writer, struct region region)
 {
     check(writer->header->region_count < IMAGE_MAX_REGIONS, "it has too many mappings");
@@ -131,7 +137,13 @@ static void add_region(struct writer *writer, struct region region)
                   (ssize_t)region.size,
               "its memory cannot be written out");
     }
-    writer->header->regions[writer->header->region_count++] = region;
+    struct region *next = &writer->header->regions[writer->header->region_count];
+    if (writer->header->region_count && continues(next[-1], region)) {
+        next[-1].size += region.size;
+    } else {
+        *next = region;
+        writer->header->region_count++;
+    }
 }
 
 static bool is_blank(uint64_t page)

@@ -26,10 +26,7 @@ UNASKED = "--unasked"  # before the modules, as control/preload.c has it
 
 
 def stamp(folder: str) -> "int | None":
-    try:
-        return os.stat(folder).st_mtime_ns
-    except OSError:
-        return None
+    return os.stat(folder).st_mtime_ns if os.access(folder, os.F_OK) else None
 
 
 def missing_path_entries() -> "list[str]":
