@@ -14,6 +14,8 @@ enum {
     IMAGE_PAGE = 4096,
     IMAGE_MAX_REGIONS = 8192,
     IMAGE_MAX_KERNEL_REGIONS = 4,
+    IMAGE_MAX_FILES = 24,
+    IMAGE_PATH_BYTES = 256,
     IMAGE_MAX_SOURCES_BYTES = 4 << 20,
 };
 
@@ -23,11 +25,18 @@ enum region_kind {
     REGION_WIPED, /* zeros, now and after each fork */
     REGION_READ,  /* copied into a region that is there already */
     REGION_MAPPED,
+    REGION_FILE, /* mapped from one of the header's `files`, and not from the image */
 };
 
 struct region {
     uint64_t start, size, offset;
-    uint32_t kind, protection;
+    uint16_t kind, protection, file;
+};
+
+/* A large program or library, whose code is not worth copying. */
+struct image_file {
+    char path[IMAGE_PATH_BYTES];
+    int64_t size, changed_seconds, changed_nanoseconds;
 };
 
 /* The files that the template read or mapped. Each path ends in a NUL. */
@@ -43,6 +52,8 @@ struct image_header {
     uint64_t heap_start, heap_end, stack_pointer;
     uint64_t vdso; /* where its code began; its data lies just below */
     struct region kernel[IMAGE_MAX_KERNEL_REGIONS];
-    uint32_t kernel_count, region_count;
+    uint32_t kernel_count, file_count, region_count;
+    char program[IMAGE_PATH_BYTES]; /* to start afresh if one of the files has changed */
+    struct image_file files[IMAGE_MAX_FILES];
     struct region regions[IMAGE_MAX_REGIONS];
 };

@@ -159,6 +159,35 @@ def test_memory_that_a_fork_wipes_is_not_shared(hutch, decoy):
     assert run.ok().stdout == f"{bytes(5)}\n0\n"
 
 
+MAPS_A_LARGE_FILE = """
+import ctypes as c, os
+path = os.environ.get("LARGE") or os.path.dirname(__file__) + "/large"
+if not os.path.exists(path):
+    with open(path, "wb") as file:
+        file.write(b"made" * (2 << 20))
+with open(path, "rb") as file:
+    mmap = c.CDLL(None).mmap
+    mmap.restype = c.c_void_p
+    start = mmap(None, c.c_size_t(7 << 20), 1, 2, file.fileno(), c.c_long(4096))
+"""
+
+
+@pytest.mark.one_user
+@pytest.mark.parametrize(
+    ("env", "expected"), [({}, "b'kept' True"), ({"LARGE": "/tmp/large"}, "b'made' False")]
+)
+def test_a_large_file_is_mapped_again_or_the_interpreter_starts_afresh(hutch, decoy, env, expected):
+    files = {"big.py": MAPS_A_LARGE_FILE, "large": "x" * 4096 + "kept" * (2 << 20)}
+    code = (
+        "import big, ctypes, os\n"
+        "print(ctypes.string_at(big.start, 4), 'resume' in os.readlink('/proc/self/exe'))\n"
+        "assert '/large' in open('/proc/self/maps').read()\n"
+        "assert len(os.listdir('/proc/self/fd')) == 4"
+    )
+    run = hutch.run([venv_with(decoy, files), "-c", code], preload=["big"], env=env)
+    assert run.ok().stdout == expected + "\n"
+
+
 @pytest.mark.one_user
 def test_a_template_does_not_outlive_a_change_to_what_it_read(hutch, decoy):
     code = "import os\nTEXT = 'a' + open(os.path.dirname(__file__) + '/data').read()"

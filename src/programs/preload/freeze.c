@@ -11,12 +11,13 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "protocol/frozen.h"
 
-enum { ARENA_ALIGNMENT = 1 << 20 };
+enum { ARENA_ALIGNMENT = 1 << 20, LARGE_MAPPING = 4 << 20 };
 
 /* What the kernel holds for a process, and a new one must be told again. */
 static struct {
@@ -160,6 +161,25 @@ static bool can_be_mapped(struct region mapping, const char *line)
            (mapping.start >= (uint64_t)arenas.start && mapping.start < (uint64_t)arenas.end);
 }
 
+/* Finds or adds the file that a line names. The name of one that was removed leads nowhere. */
+static bool take_file(struct image_header *header, const char *line, uint16_t *index)
+{
+    const char *path = strchr(line, '/');
+    struct stat status;
+    if (!path || !header->program[0] || strlen(path) >= IMAGE_PATH_BYTES ||
+        stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    for (*index = 0; *index < header->file_count; ++*index)
+        if (strcmp(header->files[*index].path, path) == 0)
+            return true;
+    if (header->file_count == IMAGE_MAX_FILES)
+        return false;
+    struct image_file *file = &header->files[header->file_count++];
+    *file = (struct image_file){"", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    memcpy(file->path, path, strlen(path));
+    return true;
+}
+
 /* Other writable memory is read in, without its pages of zeros. */
 static void add_mapping(struct writer *writer, struct region mapping, const char *line)
 {
@@ -178,7 +198,7 @@ static void add_mapping(struct writer *writer, struct region mapping, const char
 
 /* A line is START-END PERMISSIONS OFFSET DEVICE INODE NAME. Memory that a fork wipes holds a random
  * generator's state, such as that of getrandom() since glibc 2.41, and must not be shared. */
-static void add_line(struct writer *writer, char *line, bool wiped_on_fork)
+static void add_line(struct writer *writer, char *line, bool wiped_on_fork, bool is_unwritten)
 {
     struct image_header *header = writer->header;
     struct region mapping = {.start = strtoull(line, &line, 16)};
@@ -196,7 +216,14 @@ static void add_line(struct writer *writer, char *line, bool wiped_on_fork)
         add_region(writer, mapping);
     } else if (!strstr(line, " [vsyscall]") && !strstr(line, "/memfd:workbench")) {
         check(line[2] != 'w' || line[4] != 's', "an import made shared memory");
-        add_mapping(writer, mapping, line);
+        if (is_unwritten && line[1] == 'r' && line[2] != 'w' && mapping.size >= LARGE_MAPPING &&
+            take_file(header, line, &mapping.file)) {
+            mapping.kind = REGION_FILE;
+            mapping.offset = strtoull(line + strlen(" rwxp"), NULL, 16);
+            add_region(writer, mapping);
+        } else {
+            add_mapping(writer, mapping, line);
+        }
         if (mapping.protection & PROT_EXEC && strchr(line, '/'))
             note_source(strchr(line, '/'));
     }
@@ -205,11 +232,16 @@ static void add_line(struct writer *writer, char *line, bool wiped_on_fork)
 /* Each mapping's line is followed by details, whose names have capitals. The flags come last. */
 static void add_listing(struct writer *writer, char *listing)
 {
+    bool is_unwritten = false;
     for (char *line, *mapping = NULL; (line = strtok_r(listing, "\n", &listing));) {
         if (*line < 'A' || *line > 'Z')
             mapping = line;
+        else if (strncmp(line, "Anonymous:", 10) == 0)
+            is_unwritten = !strtoull(line + 10, NULL, 10);
+        else if (strncmp(line, "Swap:", 5) == 0)
+            is_unwritten &= !strtoull(line + 5, NULL, 10);
         else if (mapping && strncmp(line, "VmFlags:", 8) == 0)
-            add_line(writer, mapping, strstr(line, " wf"));
+            add_line(writer, mapping, strstr(line, " wf"), is_unwritten);
     }
 }
 
@@ -243,6 +275,9 @@ static _Noreturn void write_image(void)
     header->heap_end = (uint64_t)sbrk(0);
     header->stack_pointer = (uint64_t)__builtin_frame_address(0);
     header->vdso = getauxval(AT_SYSINFO_EHDR);
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    if (strlen(program) < IMAGE_PATH_BYTES)
+        memcpy(header->program, program, strlen(program));
     add_listing(&writer, maps);
     header->sources = (struct image_sources){writer.offset, sources.size};
     check(pwrite(NEW_IMAGE_FD, sources.paths, sources.size, (off_t)writer.offset) ==

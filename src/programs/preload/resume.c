@@ -3,10 +3,12 @@
  * that the template used. For x86-64. */
 #include <asm/prctl.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "protocol/frozen.h"
@@ -16,6 +18,7 @@
 enum { OWN_END = 0x400000, VDSO_PARKING = 0x380000, STRINGS_BYTES = 2 << 20 };
 
 static struct image_header header;
+static uint64_t files[IMAGE_MAX_FILES];
 static char strings[STRINGS_BYTES];
 __attribute__((used, aligned(16))) static char own_stack[16384];
 
@@ -83,13 +86,37 @@ static void restore(const struct region *region)
         read_image(region->start, region->size, region->offset);
         return;
     }
-    uint64_t flags = MAP_PRIVATE | MAP_FIXED_NOREPLACE | MAP_NORESERVE |
-                     (region->kind == REGION_MAPPED ? 0 : MAP_ANONYMOUS) |
-                     (region->kind == REGION_STACK ? MAP_GROWSDOWN : 0);
-    check(call(SYS_mmap, region->start, region->size, region->protection, flags, IMAGE_FD,
+    uint64_t flags =
+        MAP_PRIVATE | MAP_FIXED_NOREPLACE | MAP_NORESERVE |
+        (region->kind == REGION_MAPPED || region->kind == REGION_FILE ? 0 : MAP_ANONYMOUS) |
+        (region->kind == REGION_STACK ? MAP_GROWSDOWN : 0);
+    check(call(SYS_mmap, region->start, region->size, region->protection, flags,
+               region->kind == REGION_FILE ? files[region->file] : IMAGE_FD,
                region->offset) == (long)region->start);
     if (region->kind == REGION_WIPED)
         check(call(SYS_madvise, region->start, region->size, MADVISE_WIPE_ON_FORK, 0, 0, 0) == 0);
+}
+
+static bool open_the_files(void)
+{
+    for (uint32_t i = 0; i < header.file_count; i++) {
+        const struct image_file *file = &header.files[i];
+        struct stat status = {0};
+        files[i] = (uint64_t)call(SYS_openat, (uint64_t)AT_FDCWD, (uint64_t)file->path,
+                                  O_RDONLY | O_CLOEXEC, 0, 0, 0);
+        if (call(SYS_fstat, files[i], (uint64_t)&status, 0, 0, 0, 0) != 0 ||
+            status.st_size != file->size || status.st_ctim.tv_sec != file->changed_seconds ||
+            status.st_ctim.tv_nsec != file->changed_nanoseconds)
+            return false;
+    }
+    return true;
+}
+
+static void start_afresh(char **arguments, char **variables)
+{
+    call(SYS_close, IMAGE_FD, 0, 0, 0, 0, 0);
+    check(call(SYS_execve, (uint64_t)header.program, (uint64_t)arguments, (uint64_t)variables, 0, 0,
+               0) == 0);
 }
 
 /* The kernel learns where the heap is, and shows this command's own arguments and variables. */
@@ -101,6 +128,8 @@ __attribute__((used)) static void resume(char **start)
     char *end = strings;
     char **variables = keep_strings(start + 1, &end);
     uint64_t between = (uint64_t)end;
+    if (!open_the_files())
+        start_afresh(start + 1, variables);
     uint64_t vdso = find_vdso((const Elf64_auxv_t *)keep_strings(variables, &end));
 
     move_vdso(vdso, VDSO_PARKING);
@@ -125,7 +154,7 @@ __attribute__((used)) static void resume(char **start)
     };
     check(call(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, (uint64_t)&layout, sizeof layout, 0, 0) == 0);
     check(call(SYS_arch_prctl, ARCH_SET_FS, header.thread_pointer, 0, 0, 0, 0) == 0);
-    call(SYS_close, IMAGE_FD, 0, 0, 0, 0, 0);
+    call(SYS_close_range, IMAGE_FD, UINT32_MAX, 0, 0, 0, 0);
     header.revive();
 }
 
