@@ -1,4 +1,4 @@
-/* The image of a started interpreter: what freeze.c writes in the template's cell, and what
+/* The image of a started interpreter: what image_writer.c writes in the template's cell, and what
  * resume.c turns back into a process in each candidate's.
  *
  *   [ struct image_header ][ the regions' bytes ][ the sources' paths ]

@@ -38,7 +38,8 @@ def missing_path_entries() -> "list[str]":
             if name.endswith(".pth") and os.access(path, os.R_OK) and os.path.isfile(path):
                 with open(path, "rb") as file:
                     lines = os.fsdecode(file.read()).splitlines()
-                entries += [os.path.join(folder, line.rstrip()) for line in lines]
+                paths = (line for line in lines if not line.startswith(("#", "import ")))
+                entries += [os.path.join(folder, line.rstrip()) for line in paths]
     return [entry for entry in entries if not os.path.exists(entry)]
 
 
