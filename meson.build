@@ -158,7 +158,8 @@ configure_file(
 # A preloaded interpreter's two ends. Neither can take a sanitizer: one has no libc, the other is Python's.
 if host_machine.cpu_family() == 'x86_64'
   shared_module(
-    'hutch-freeze', 'src/programs/preload/freeze.c', 'src/programs/preload/image_writer.c', 'src/programs/preload/sources.c',
+    'hutch-freeze', 'src/programs/preload/arenas.c', 'src/programs/preload/freeze.c',
+    'src/programs/preload/image_writer.c', 'src/programs/preload/sources.c', 'src/programs/preload/workbench.c',
     gnu_symbol_visibility: 'hidden',
     name_prefix: '',
     include_directories: source_root,

@@ -40,14 +40,6 @@ bool lines_next(struct lines *lines, struct bytes *line)
     return true;
 }
 
-bool lines_await(struct lines *lines, struct bytes *line)
-{
-    while (!lines_next(lines, line))
-        if (lines->ended || !lines_fill(lines))
-            return false;
-    return true;
-}
-
 void lines_shrink(struct lines *lines)
 {
     if (lines->taken < lines->buffer.size)

@@ -20,5 +20,3 @@ bool lines_fill(struct lines *lines);
 bool lines_next(struct lines *lines, struct bytes *line);
 /* Frees the buffer if every line has been taken. */
 void lines_shrink(struct lines *lines);
-/* The same from a descriptor that blocks, waiting as long as it takes. False at its end. */
-bool lines_await(struct lines *lines, struct bytes *line);

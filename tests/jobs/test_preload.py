@@ -190,22 +190,33 @@ def test_a_large_file_is_mapped_again_or_the_interpreter_starts_afresh(hutch, de
 
 @pytest.mark.one_user
 def test_a_template_does_not_outlive_a_change_to_what_it_read(hutch, decoy):
-    code = "import os\nTEXT = 'a' + open(os.path.dirname(__file__) + '/data').read()"
-    files = {name: {"module.py": code, "data": "a"} for name in ["module.py", "data"]}
-    folders = {name: decoy.tree(name.replace(".", "-"), files[name]) for name in files}
+    code = (
+        "import os; here = os.path.dirname(__file__)\n"
+        "TEXT = 'old' + open(here + '/data').read() + str(len(os.listdir(here + '/plugins')))\n"
+        "try: from .local import TEXT\nexcept ImportError: pass"
+    )
+    changes = {
+        "edited": ("__init__.py", code.replace("old", "new"), "newdata1"),
+        "data": ("data", "other", "oldother1"),
+        "listed": ("plugins/second", "", "olddata2"),
+        "added": ("local.py", "TEXT = 'local'", "local"),
+    }
+    files = {"kit/__init__.py": code, "kit/data": "data", "kit/plugins/first": ""}
+    folders = {name: decoy.tree(name, files) for name in changes}
+    decoy.run([PYTHON, "-m", "compileall", "-q", *folders.values()], check=True)
     hutch.configure(toolchains={name: {"read": [str(path)]} for name, path in folders.items()})
     serve = Serve(decoy)
     time.sleep(2.1)  # a template of files that have only just changed is not kept
 
     def run(name):
-        command = [PYTHON, "-c", "import module; print(module.TEXT, id(module))"]
+        command = [PYTHON, "-c", "import kit; print(kit.TEXT, id(kit))"]
         task = {"command": command, "tools": [name], "env": {"PYTHONPATH": str(folders[name])}}
-        result = serve.ask("run", task=task | {"preload": ["module"], "release": STREAMS})
+        result = serve.ask("run", task=task | {"preload": ["kit"], "release": STREAMS})
         return result["released"]["stdout"].split()
 
-    for name, text in [("module.py", "ba"), ("data", "ab")]:
+    for name, (file, content, text) in changes.items():
         assert run(name) == run(name)
-        (folders[name] / name).write_text(code.replace("'a'", "'b'") if text == "ba" else "b")
+        (folders[name] / "kit" / file).write_text(content)
         assert run(name)[0] == text
 
 

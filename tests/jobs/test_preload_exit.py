@@ -72,6 +72,16 @@ LEANING_ON_EXIT = {
     "a weak reference": "import _weakref\nclass A: pass\na = A()\n"
     "r = _weakref.ref(a, lambda _: print('gone')); import json; json.r = r",
     "__del__ in a module that an unseen one uses": NOISY + "import collections as c; c.a = Noisy()",
+    "a rewrapped stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.detach())\n"
+    "print(3)",
+    "a detached stdout": "import sys; sys.stdout.detach().write(b'x')",
+    "no os._exit": "import os; os._exit = None; print(1)",
+    "other built-ins": "import builtins as b; b.any = b.len = b.map = b.type = b.vars = None",
+    "a metaclass": "class M(type):\n    def __getattribute__(c, n): print(n); return {}[n]\n"
+    "    def __hash__(c): return print('hashed')\nclass A(metaclass=M): pass\na = A()",
+    "a frozen file": "import gc; f = open('out', 'w'); f.write('text'); gc.freeze()",
+    "a proxy": "import _weakref\nclass A: pass\na = A(); import sys\n"
+    "sys.p = _weakref.proxy(a, lambda _: print('gone'))",
     "a raw thread": "import _thread, time; _thread.start_new_thread(time.sleep, (99,)); print(1)",
     "a full stdout": "import os; print('lost'); os.dup2(os.open('/dev/full', os.O_WRONLY), 1)",
     "both streams in one file": "import os, sys; os.dup2(1, 2); print(1); sys.stderr.write('2')",
@@ -100,6 +110,11 @@ LEANING_ON_IMPORTS = {
     + "import string",
     "an emptied path": "import sys; sys.path.clear(); import json",
     "a refused one": "import sys; sys.modules['json'] = None; import json",
+    "a refused part": "import sys; sys.modules['_json'] = None; import json\n"
+    "print(json.scanner.c_make_scanner)",
+    "a hook": "import builtins as b; real = b.__import__\n"
+    "b.__import__ = lambda name, *rest: print(name) or real(name, *rest)\nimport bisect",
+    "a stubbed os": "import os; os.listdir = os.stat = os.getcwd = None; import heapq",
     "a spec": "import importlib.util as u; print(u.find_spec('json').origin); import json\n"
     "print(json.__spec__.origin, type(json.__loader__))",
     "a reload": "import importlib, string; string.digits = ''\n"
@@ -140,6 +155,13 @@ def test_programs_that_lean_on_exit_leave_the_same(hutch, modules):
     results = assert_alike(hutch, LEANING_ON_EXIT, modules.split())
     assert results["an unclosed file"]["released"]["files"]["out"] == "text"
     assert results["buffered C output"]["released"]["stdout"] == "Python\nfrom C"
+
+
+def test_the_streams_are_flushed_in_the_order_of_the_option(hutch):
+    task = {"command": [PYTHON, "-c", LEANING_ON_EXIT["both streams in one file"]]}
+    task |= {"release": ["stdout"]}
+    fresh, preloaded = map(observed, hutch.batch([task, task | {"preload": []}]))
+    assert fresh == preloaded == (0, "exited", {"stdout": "1\n2"})
 
 
 def test_the_usual_modules_are_unseen_until_they_are_imported(hutch):

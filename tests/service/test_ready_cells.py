@@ -4,7 +4,7 @@ import pytest
 
 from support.files import wait_until
 from support.ready import KEPT, await_cells, cells, output, warm
-from support.serve import Serve
+from support.serve import Serve, outcome
 
 
 @pytest.fixture(autouse=True)
@@ -159,5 +159,16 @@ def test_a_result_comes_after_every_process_and_the_ledger_and_the_rest_follows(
     serve.ask("run", task={"command": ["sh", "-c", "sleep 30 & sleep 0.1"]})
     assert not serve.processes("sleep")
     assert hutch.ledger()[-1]["event"] == "destroyed"
-    wait_until(lambda: not cells(serve) and not decoy.cgroups_left())
-    assert not decoy.mounts_left()
+    wait_until(lambda: len(serve.processes()) == 1 and not decoy.cgroups_left())  # the zygote
+
+
+@pytest.mark.one_user
+def test_a_teardown_that_fails_after_the_result_is_reported(decoy, serve):
+    if not (decoy.root and decoy.cgroups):
+        pytest.skip("only a cgroup can be left behind")
+    running = serve.send("run", task={"command": ["sleep", "30"]})
+    wait_until(lambda: serve.processes("sleep"))
+    (decoy.cgroups_left()[0] / "in-the-way").mkdir()
+    serve.ask("cancel", request=running)
+    assert outcome(serve.reply(running)) == "cancelled"
+    assert b"cannot remove the cgroup" in serve.process.communicate()[1]

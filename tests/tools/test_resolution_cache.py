@@ -4,6 +4,7 @@ import ctypes
 import os
 import select
 import time
+from pathlib import Path
 
 import pytest
 
@@ -149,4 +150,10 @@ def test_nor_is_another_task_or_config(hutch, decoy):
 def test_a_remembered_toolchain_is_whole(decoy, program):
     serve = Serve(decoy)
     task = {"command": [program], "network": ["example.test:443"]}
-    assert plan(serve, task) == plan(serve, task)
+    first = plan(serve, task)
+    held = Path(f"/proc/{serve.process.command_pid}/fd").iterdir()
+    [cache] = [fd for fd in held if "resolutions" in os.readlink(fd)]
+    if not cache.stat().st_size:
+        pytest.skip("the system's programs are on a file system that may change unseen")
+    assert "manifest" in first
+    assert plan(serve, task) == first

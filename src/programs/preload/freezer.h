@@ -6,10 +6,15 @@
 
 #include "protocol/frozen.h"
 
-/* freeze.c */
+/* workbench.c */
 void check(bool holds, const char *complaint);
 /* Working memory, which is left out of the image. */
 void *map_workbench(size_t size);
+
+/* arenas.c */
+void arenas_start(void);
+/* Later ones go anywhere. */
+void arenas_close(void);
 bool is_in_an_arena(uint64_t address);
 
 /* sources.c */
@@ -19,4 +24,4 @@ struct image_sources sources_write(uint64_t offset);
 void sources_stop(void);
 
 /* image_writer.c: `revive` is where a resumed process starts. */
-_Noreturn void write_image(void (*revive)(void));
+void write_image(void (*revive)(void));

@@ -1,26 +1,43 @@
 """How a preloaded interpreter ends. Taking the imports apart would be half of a short candidate's
 time, so it does only what the candidate could observe."""
 
-import _thread
 import _weakref
 import atexit
+import builtins
 import gc
-import os
 import sys
+from _thread import _count as count_threads
+from atexit import _ncallbacks as count_callbacks
+from gc import collect, get_objects, unfreeze
+from os import _exit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-WITH_C_EXIT_HANDLERS = 0x68750000  # in the status of os._exit(), as freeze.c has it
+# The candidate may replace any function, and none of its code must be run from here.
+globals()["__builtins__"] = dict(vars(builtins))
+classes_of, names_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
+
+WITH_C_EXIT_HANDLERS = 0x68750000  # in the status of _exit(), as freeze.c has it
 
 
-def may_act_when_freed(value: object) -> bool:
-    """The interpreter's own callbacks are built in."""
-    if issubclass(type(value), _weakref.ref):
-        callback = value.__callback__  # type: ignore[attr-defined]
-        return callback is not None and type(callback) is not type(len)
-    return type(value) is not Exit and hasattr(type(value), "__del__")
+def has_finalizer(kind: type) -> bool:
+    """A proxy does not tell whether it has a callback."""
+    if kind is _weakref.ProxyType or kind is _weakref.CallableProxyType:
+        return True
+    return kind is not Exit and any("__del__" in names_of(each) for each in classes_of(kind))
+
+
+def has_callback(value: "Any") -> bool:
+    """The interpreter's own are built in."""
+    callback = value.__callback__ if issubclass(type(value), _weakref.ref) else None
+    return callback is not None and type(callback) is not type(len)
+
+
+def may_act_when_freed(objects: "list[object]") -> bool:
+    kinds = {id(kind): kind for kind in map(type, objects)}
+    return any(map(has_finalizer, kinds.values())) or any(map(has_callback, objects))
 
 
 def may_hold_what_c_frees(value: object) -> bool:
@@ -37,16 +54,21 @@ class Ending:
     def __init__(self) -> None:
         self.streams: dict[str, Any] = {"stderr": sys.stderr, "stdout": sys.stdout}
         self.files: list[_weakref.ReferenceType[Any]] = []
-        self.comes_last = not atexit._ncallbacks()
+        self.comes_last = not count_callbacks()
         atexit.register(self.after_the_callbacks)
 
     def prepare(self) -> None:
         """Modules that outlive the last collection are emptied from the newest to the oldest."""
         file = sys.modules["_io"]._IOBase
-        self.files = [_weakref.ref(o) for o in gc.get_objects() if issubclass(type(o), file)]
+        self.files = [_weakref.ref(o) for o in get_objects() if issubclass(type(o), file)]
         self.module_count = len(sys.modules)
         sys.modules["gc"] = sys.modules.pop("gc")
         vars(gc)["_exit"] = Exit(self)
+
+    def before_the_program(self, is_script: bool) -> None:
+        """After a script, the interpreter flushes the streams in another order."""
+        self.streams = dict(sorted(self.streams.items(), reverse=not is_script))
+        self.witness: list[None] = []  # goes out of the collector's sight if the program freezes
 
     def note(self, code: object) -> None:
         """As the interpreter reads a SystemExit. An odd number is left to it."""
@@ -61,31 +83,32 @@ class Ending:
     def after_the_program(self) -> None:
         """On its way to `atexit` the interpreter would free the template's syntax tree."""
         self.note(0)
-        if atexit._ncallbacks() == 1 and "threading" not in sys.modules:
+        if count_callbacks() == 1 and "threading" not in sys.modules:
             self.after_the_callbacks()
 
     def after_the_callbacks(self) -> None:
         """The interpreter flushes the streams next, and changes the status if that fails."""
         for name, original in self.streams.items():
-            if original.closed or getattr(sys, name, None) is not original:
+            if vars(sys).get(name) is not original:
                 self.status = None
-        if self.status is None or not self.comes_last or _thread._count():
-            return
-        if any(map(may_act_when_freed, gc.get_objects())):
+        if self.status is None or not self.comes_last or count_threads() or self.may_lose_work():
             return
         if self.has_only_known_types:
             self.exit_unless(must_go_on=False)
         elif len(sys.modules) == self.module_count and "__main__" in sys.modules:
             del sys.modules["__main__"]
-            gc.collect()  # for what C frees
-            self.exit_unless(any(map(may_hold_what_c_frees, gc.get_objects())))
+            collect()  # for what C frees
+            self.exit_unless(any(map(may_hold_what_c_frees, get_objects())))
+
+    def may_lose_work(self) -> bool:
+        objects = get_objects()
+        return id(self.witness) not in map(id, objects) or may_act_when_freed(objects)
 
     def exit_unless(self, must_go_on: bool) -> None:
         if self.status is not None and not must_go_on and self.flush():
-            os._exit(self.status | (0 if self.has_only_known_types else WITH_C_EXIT_HANDLERS))
+            _exit(self.status | (0 if self.has_only_known_types else WITH_C_EXIT_HANDLERS))
 
     def flush(self) -> bool:
-        """The standard streams first, as the interpreter has it."""
         try:
             for file in (*self.streams.values(), *(reference() for reference in self.files)):
                 if file and not file.closed:
@@ -105,10 +128,12 @@ class Exit:
 
     def __del__(self) -> None:
         """The collector lists only what the candidate made, and an import still holds."""
+        objects = get_objects()
         self.ending.exit_unless(
-            any(may_act_when_freed(o) or may_hold_what_c_frees(o) for o in gc.get_objects())
+            may_act_when_freed(objects) or any(map(may_hold_what_c_frees, objects))
         )
+        del objects
         self.imports.clear()
         self.finders.clear()
-        gc.unfreeze()
-        gc.collect()
+        unfreeze()
+        collect()

@@ -4,6 +4,8 @@ the candidate imports it, and then comes with just those that it would have impo
 import builtins
 import os
 import sys
+from os import F_OK, access, listdir
+from sys import _getframe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,12 +14,18 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+# The candidate may replace any function, and none of its code must be run from here.
+globals()["__builtins__"] = dict(vars(builtins))
+
 
 def shadows(folder: str, tops: "set[str]") -> bool:
-    """Whether a folder has a module of one of those names."""
-    names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+    """Whether an entry of sys.path may have a module of one of those names. An archive may."""
+    try:
+        names = listdir(folder or ".")
+    except OSError as error:
+        return isinstance(error, NotADirectoryError)
     return any(
-        name.endswith((".py", ".pyc", ".so")) or os.path.isdir(os.path.join(folder, name))
+        name.endswith((".py", ".pyc", ".so")) or access(f"{folder or '.'}/{name}/", F_OK)
         for name in names
         if name.partition(".")[0] in tops
     )
@@ -70,6 +78,8 @@ class Unseen:
         files = (getattr(module, "__file__", None) or "" for module in self.modules.values())
         self.folders = set(map(os.path.dirname, files)).intersection(sys.path)  # they came from
         self.on_other_import = on_other_import
+        self.machinery = self.machinery_now()
+        self.has_given_up = False
         self.unbound = set()  # from their packages
         for name in self.modules:
             package, _, member = name.rpartition(".")
@@ -90,11 +100,20 @@ class Unseen:
             reached += (asked[name] & self.hidden).difference(reached)
         return sorted(reached)
 
-    def may_be_shadowed(self, name: str) -> bool:
-        """By what has been put on sys.path, or in the folders there."""
+    def machinery_now(self) -> "list[int]":
+        return list(map(id, [builtins.__import__, *sys.meta_path]))
+
+    def may_load_otherwise(self, name: str) -> bool:
+        """By a hook, or by what has been put in sys.modules, on sys.path or in a folder there."""
+        if self.has_given_up or self.machinery_now() != self.machinery:
+            return True
+        if any(
+            sys.modules.get(n, self.modules[n]) is not self.modules[n] for n in self.brings[name]
+        ):
+            return True
         last = max(map(sys.path.index, self.folders))  # a ValueError if one has been taken off
         return any(
-            not isinstance(entry, str) or os.path.isfile(entry) or shadows(entry, self.tops[name])
+            not isinstance(entry, str) or shadows(entry, self.tops[name])
             for entry in sys.path[:last]
             if entry not in self.folders
         )
@@ -102,13 +121,13 @@ class Unseen:
     def find_spec(self, name: str, path: object, target: object = None) -> "ModuleSpec | None":
         """Whoever only asks where a module is, as `runpy` does, is told by the usual finders."""
         try:
-            is_import = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
-            if is_import and name in self.hidden and not self.may_be_shadowed(name):
+            is_import = _getframe(2).f_code.co_name == "_find_and_load_unlocked"
+            if is_import and name in self.hidden and not self.may_load_otherwise(name):
                 return type(sys.__spec__)(name, self)  # type: ignore[arg-type]
         except (OSError, TypeError, ValueError):
             pass
         if name in self.hidden:
-            self.hidden.clear()  # or one would come to see two modules of one name
+            self.has_given_up = True  # or one would come to see two modules of one name
         self.on_other_import(name)
         return None
 

@@ -138,7 +138,7 @@ static void add_listing(struct writer *writer, char *listing)
     }
 }
 
-_Noreturn void write_image(void (*revive)(void))
+void write_image(void (*revive)(void))
 {
     enum { MAPS_BYTES = 16 << 20 };
     struct image_header *header = map_workbench(sizeof *header + MAPS_BYTES);
@@ -163,5 +163,4 @@ _Noreturn void write_image(void (*revive)(void))
     header->sources = sources_write(writer.offset);
     check(pwrite(NEW_IMAGE_FD, header, sizeof *header, 0) == sizeof *header,
           "its memory cannot be written out");
-    _exit(0);
 }

@@ -1,4 +1,6 @@
-/* Lists the files that a template reads, so that its image can be dropped when one changes. */
+/* Lists the files and folders that a template reads, so that its image can be dropped when one
+ * changes. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
@@ -16,15 +18,22 @@ void sources_start(void)
     sources.paths = map_workbench(IMAGE_MAX_SOURCES_BYTES);
 }
 
-/* Not the cell's own files, nor bytecode, which stands for its source. */
+static bool is_the_cells_own(const char *path)
+{
+    static const char *const folders[] = {"/dev", "/home/cell", "/proc",
+                                          "/sys", "/tmp/hutch", "/workspace"};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        if (strncmp(path, folders[i], strlen(folders[i])) == 0 &&
+            strchr("/", path[strlen(folders[i])]))
+            return true;
+    return strcmp(path, "/tmp") == 0;
+}
+
+/* Bytecode is left out, since it stands for its source. */
 void sources_note(const char *path)
 {
-    static const char *const own[] = {"/dev/", "/proc/", "/sys/", "/tmp/hutch/", "/memfd:"};
-    if (!sources.paths || path[0] != '/' || strstr(path, "/__pycache__/"))
+    if (!sources.paths || path[0] != '/' || is_the_cells_own(path) || strstr(path, "/__pycache__"))
         return;
-    for (size_t i = 0; i < sizeof own / sizeof *own; i++)
-        if (strncmp(path, own[i], strlen(own[i])) == 0)
-            return;
     size_t size = strlen(path) + 1, at = __atomic_fetch_add(&sources.size, size, __ATOMIC_RELAXED);
     check(at + size <= IMAGE_MAX_SOURCES_BYTES, "the imports read too many files");
     memcpy(sources.paths + at, path, size);
@@ -41,6 +50,19 @@ __attribute__((visibility("default"))) int open64(const char *path, int flags, .
     if (!makes && !(flags & O_DIRECTORY))
         sources_note(path);
     return openat(AT_FDCWD, path, flags, mode);
+}
+
+/* And it lists folders by this, each package's among them. */
+__attribute__((visibility("default"))) DIR *opendir(const char *path)
+{
+    int fd = openat(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    sources_note(path);
+    DIR *folder = fdopendir(fd);
+    if (!folder)
+        close(fd);
+    return folder;
 }
 
 struct image_sources sources_write(uint64_t offset)

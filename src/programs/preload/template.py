@@ -237,6 +237,7 @@ sys.path[:0] = [FIRST] if ADDS_FOLDER else []
 TEMPLATE = sys.modules.pop("__main__")  # kept, or its names would be cleared
 sys.modules["__main__"] = type(sys)("__main__")
 main_names().update(__annotations__={}, __builtins__=sys.modules["builtins"])
+END.before_the_program(is_script=WORDS[0] not in ("-c", "-m"))
 try:
     if CODE := load(WORDS, main_names()):
         exec(CODE, main_names())  # type: ignore[arg-type]
