@@ -28,8 +28,7 @@ struct tool_request tool_request_of(struct arena *arena, const struct task *task
         .write = grants->write,
         .protected = grants->protected,
     };
-    if (request.command && grants->workspace_at &&
-        path_covers(grants->workspace_at, request.command))
+    if (words->count && grants->workspace_at && path_covers(grants->workspace_at, request.command))
         request.command = path_in_cell(arena, grants, request.command);
     list_each (word, words)
         request.mentions_the_machine |= strstr(*word, "/proc/") || strstr(*word, "/sys/");

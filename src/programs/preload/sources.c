@@ -40,25 +40,25 @@ void sources_note(const char *path)
 }
 
 /* Python opens its files by this. */
-__attribute__((visibility("default"))) int open64(const char *path, int flags, ...)
+__attribute__((visibility("default"))) int open64(const char *file, int oflag, ...)
 {
     va_list rest;
-    va_start(rest, flags);
-    bool makes = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+    va_start(rest, oflag);
+    bool makes = oflag & O_CREAT || (oflag & O_TMPFILE) == O_TMPFILE;
     mode_t mode = makes ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    if (!makes && !(flags & O_DIRECTORY))
-        sources_note(path);
-    return openat(AT_FDCWD, path, flags, mode);
+    if (!makes && !(oflag & O_DIRECTORY))
+        sources_note(file);
+    return openat(AT_FDCWD, file, oflag, mode);
 }
 
 /* And it lists folders by this, each package's among them. */
-__attribute__((visibility("default"))) DIR *opendir(const char *path)
+__attribute__((visibility("default"))) DIR *opendir(const char *name)
 {
-    int fd = openat(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(AT_FDCWD, name, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return NULL;
-    sources_note(path);
+    sources_note(name);
     DIR *folder = fdopendir(fd);
     if (!folder)
         close(fd);
