@@ -147,7 +147,7 @@ static void comment_on(const struct run *run)
     else
         list_each (sink, &run->result.withheld)
             report_warning("%s was withheld", *sink);
-    if (wanted_a_terminal(&run->session.task))
+    if (wanted_a_terminal(run->session.plan.task))
         report_warning("the shell had no input, and ended at once (--tty gives it a terminal, as "
                        "`hutch shell` does)");
     if (run->out >= 0)

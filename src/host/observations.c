@@ -79,8 +79,9 @@ void observations_note_failure(struct observations *observations)
     observations->are_incomplete |= errno != ENOENT && errno != ENOTDIR && errno != EACCES;
 }
 
-/* glob() passes its callbacks no context. */
-static struct observations *of_the_glob;
+/* glob() passes its callbacks no context. An older glibc declares that it calls none, and the
+ * compiler would then drop the store. */
+static struct observations *volatile of_the_glob;
 
 static void *open_for_glob(const char *path)
 {

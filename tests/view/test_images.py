@@ -27,7 +27,7 @@ def test_the_image_is_the_whole_root_and_never_changes(hutch, decoy):
 @pytest.mark.one_user
 def test_with_no_command_the_entry_point_runs(hutch):
     load(hutch, Entrypoint=["bin/echo", "entry"], Cmd=["cmd"])
-    assert hutch.call("run", "--show", "--image", "test").stdout == "entry cmd\n"
+    assert hutch.call("run", "--show", "--image", "test", check=True).stdout == "entry cmd\n"
     assert shell(hutch, "pwd").stdout == "/workspace\n"
     load(hutch)
     assert "no entry point" in hutch.refused("run", "--image", "test")
