@@ -109,20 +109,20 @@ bool cgroups_remove(struct cgroups *cgroups, struct error *error)
     return removed;
 }
 
-/* Even to list a crowd is slow, so only some launches do. A folder has a link for each child. */
-static bool is_time_to_sweep(int parent)
+/* A folder has a link for each child. */
+static bool is_crowded(int parent)
 {
-    enum { CROWD = 64, ONE_IN = 8 };
+    enum { CROWD = 64 };
     struct stat status;
-    return fstat(parent, &status) != 0 || status.st_nlink <= CROWD || !randombytes_uniform(ONE_IN);
+    return fstat(parent, &status) == 0 && status.st_nlink > CROWD;
 }
 
 /* Stops after a few live cells, so that many of them do not slow a launch. Each sweep starts at
  * another name, and between them they reach all. */
-void cgroup_sweep_beside(const struct cgroup *cgroup)
+void cgroup_sweep_beside(const struct cgroup *cgroup, bool also_a_crowd)
 {
     enum { MOST_LIVE_PROBED = 8 };
-    if (!is_time_to_sweep(cgroup->parent))
+    if (!also_a_crowd && is_crowded(cgroup->parent))
         return;
     SCOPED_ARENA(scratch);
     struct strings names = {0};

@@ -37,7 +37,7 @@ struct cgroup {
 bool cgroup_make(const struct limits_order *order, const char *parent_path, struct cgroups *made,
                  struct cgroup **cgroup, struct error *error);
 bool cgroups_remove(struct cgroups *cgroups, struct error *error);
-void cgroup_sweep_beside(const struct cgroup *cgroup);
+void cgroup_sweep_beside(const struct cgroup *cgroup, bool also_a_crowd);
 
 /* Keeps errno. */
 bool cgroup_set(const struct cgroup *cgroup, const char *file, int64_t value, struct error *error);

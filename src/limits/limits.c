@@ -1,6 +1,8 @@
 /* Chooses what enforces a cell's limits, and passes each call on to it. */
 #include "limits/limits.h"
 
+#include <sodium.h>
+
 #include "base/loop.h"
 #include "limits/delegation.h"
 #include "limits/numbers.h"
@@ -141,8 +143,11 @@ bool limits_destroy(struct limits *limits, struct error *error)
     return !limits || cgroups_remove(&limits->cgroups, error);
 }
 
+/* Even to list a crowd is slow, so only some launches do. */
 void limits_sweep(struct limits *limits)
 {
+    enum { ONE_IN = 8 };
+    bool also_a_crowd = !randombytes_uniform(ONE_IN);
     list_each (cgroup, &limits->cgroups)
-        cgroup_sweep_beside(*cgroup);
+        cgroup_sweep_beside(*cgroup, also_a_crowd);
 }
