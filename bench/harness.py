@@ -5,8 +5,9 @@ import os
 import random
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -14,6 +15,7 @@ HUTCH = PROJECT / "build/hutch"
 CORES = len(os.sched_getaffinity(0))
 
 Command = Sequence[str | int | Path]
+Turn = Callable[[], float]  # does something once, and returns its seconds
 
 
 @dataclass
@@ -56,6 +58,21 @@ class Times:
         return Row(name, f"{ratio:7.2f}     target at most {at_most}", ratio <= at_most)
 
 
+def in_turns(turns: Mapping[str, Turn], rounds: int, pause: float = 0) -> dict[str, Times]:
+    """After a round to warm up. The order is shuffled, since the kernel finishes tearing down one
+    sandbox while the next command runs."""
+    times = {name: Times(name, []) for name in turns}
+    chance = random.Random(0)
+    for turn in turns.values():
+        turn()
+    for _ in range(rounds):
+        for name in chance.sample(list(turns), len(turns)):
+            if pause:
+                time.sleep(pause)
+            times[name].seconds.append(turns[name]())
+    return times
+
+
 class Bench:
     """A scratch folder, which also holds hutch's state, so that the operator's is left alone."""
 
@@ -93,13 +110,4 @@ class Bench:
         return time.perf_counter() - start
 
     def interleave(self, commands: Mapping[str, Command], rounds: int) -> dict[str, Times]:
-        """After a round to warm up. The order is shuffled, since the kernel finishes tearing down
-        one sandbox while the next command runs."""
-        times = {name: Times(name, []) for name in commands}
-        chance = random.Random(0)
-        for command in commands.values():
-            self.time(command)
-        for _ in range(rounds):
-            for name in chance.sample(list(commands), len(commands)):
-                times[name].seconds.append(self.time(commands[name]))
-        return times
+        return in_turns({name: partial(self.time, each) for name, each in commands.items()}, rounds)

@@ -1,8 +1,6 @@
 """Beside the programs that HUTCH_KERN, HUTCH_GO_JUDGE and HUTCH_SANDLOCK name."""
 
 import os
-import random
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ from pathlib import Path
 
 from ..batches import batch, two_at_a_time
 from ..go_judge import Client, go_judge, obstacle, time_shared
-from ..harness import HUTCH, Bench, Command, Row, Times
+from ..harness import HUTCH, Bench, Command, Row, Times, Turn, in_turns
 from ..rivals import in_memory, kern, kern_has_limits, sandlock, without_leaving_a_slice
 from ..serving import serving
 from .humaneval import PYTHON, programs
@@ -19,8 +17,6 @@ from .ready import TO_BUILD_THE_NEXT
 
 TRUE, FALSE = ["/bin/true"], ["/bin/false"]
 VARIABLES = {"kern": "HUTCH_KERN", "go-judge": "HUTCH_GO_JUDGE", "sandlock": "HUTCH_SANDLOCK"}
-
-Turn = Callable[[], float]  # does something once, and returns its seconds
 
 
 @dataclass
@@ -35,19 +31,6 @@ class Wrapper:
 class Rivals:
     wrappers: dict[str, Wrapper] = field(default_factory=dict)
     clients: list[Client] = field(default_factory=list)  # of go-judge
-
-
-def in_turns(turns: Mapping[str, Turn], rounds: int, pause: float = 0) -> dict[str, Times]:
-    """As `Bench.interleave`, for requests as well as commands."""
-    times = {name: Times(name, []) for name in turns}
-    chance = random.Random(0)
-    for turn in turns.values():
-        turn()
-    for _ in range(rounds):
-        for name in chance.sample(list(turns), len(turns)):
-            time.sleep(pause)
-            times[name].seconds.append(turns[name]())
-    return times
 
 
 def compared(times: Mapping[str, Times], *ours: str) -> Iterator[Row]:

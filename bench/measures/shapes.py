@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from ..harness import Bench, Row, Times
 from ..serving import serving
-
-TO_BUILD_THE_NEXT = 0.02  # seconds
+from .ready import TO_BUILD_THE_NEXT
 
 
 def measure(bench: Bench) -> Iterator[Row]:
